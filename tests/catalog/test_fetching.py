@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from controlplane import outbound
 from controlplane.catalog import download, shelf, sources
 from controlplane.catalog.errors import Forbidden
 from controlplane.catalog.sources import Source
@@ -141,7 +142,7 @@ def test_a_hosted_control_plane_calls_no_private_address_whatever_its_name(serve
 @pytest.mark.parametrize(("scheme", "cause"), [("https", "private address"), ("http", "is not https")])
 def test_a_redirect_is_held_to_the_same_rules(server, monkeypatch, scheme, cause):
     server.answers["/first"] = (302, {"Location": f"{scheme}://127.0.0.1:{server.server_port}/second"}, "")
-    guarded = download._PublicConnection.connect
+    guarded = outbound._PublicConnection.connect
 
     def connect(connection):  # the first hop stands in for a public server
         if server.asked:
@@ -149,7 +150,7 @@ def test_a_redirect_is_held_to_the_same_rules(server, monkeypatch, scheme, cause
         connection.sock = socket.create_connection(server.server_address)
         return None
 
-    monkeypatch.setattr(download._PublicConnection, "connect", connect)
+    monkeypatch.setattr(outbound._PublicConnection, "connect", connect)
     with pytest.raises(Forbidden, match=cause):
         download.download(f"https://127.0.0.1:{server.server_port}/first", 100, private=False)
     assert server.asked == ["/first"]

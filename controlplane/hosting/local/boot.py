@@ -9,6 +9,7 @@ from contextlib import suppress
 import hypercorn
 import hypercorn.asyncio
 
+from controlplane import outbound
 from controlplane.catalog import sources
 from controlplane.clusters import schedule
 from controlplane.hosting.local import deployment, shortcut, state
@@ -50,6 +51,7 @@ async def serve(home: LocalHome) -> bool:
     registry.register("local", lambda: local)
     registry.register("sim", lambda: sim)
     sources.allow_local()
+    outbound.allow_private()
     await asyncio.to_thread(_grant_token, home, identity.user)
     gc.freeze()  # modules and service models last as long as the process, so no collection need walk them
     gc.enable()
