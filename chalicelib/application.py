@@ -3,10 +3,36 @@
 from chalice.app import CloudWatchEvent, Rate
 
 from chalicelib.edge import app
-from chalicelib.routes import agent, catalog, clusters, credentials, jobs, orders, requests, session
+from chalicelib.routes import (
+    agent,
+    catalog,
+    clusters,
+    credentials,
+    jobs,
+    notifications,
+    orders,
+    requests,
+    session,
+    triggers,
+    trust,
+)
 from controlplane.clusters import schedule
 
-__all__ = ["agent", "app", "catalog", "clusters", "credentials", "jobs", "orders", "requests", "session", "tick"]
+__all__ = [
+    "agent",
+    "app",
+    "catalog",
+    "clusters",
+    "credentials",
+    "jobs",
+    "notifications",
+    "orders",
+    "requests",
+    "session",
+    "tick",
+    "triggers",
+    "trust",
+]
 
 
 @app.schedule(Rate(1, Rate.MINUTES))

@@ -124,7 +124,7 @@ Resources:
                 Effect: Allow
                 Action: [dynamodb:BatchGetItem, dynamodb:DeleteItem, dynamodb:PutItem]
                 Resource: {Fn::GetAtt: [Table, Arn]}
-              - {Effect: Allow, Action: dynamodb:UpdateItem, Resource: {Fn::GetAtt: [Table, Arn]}} # to number jobs
+              - &number-jobs {Effect: Allow, Action: dynamodb:UpdateItem, Resource: {Fn::GetAtt: [Table, Arn]}}
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: [{Fn::GetAtt: [Table, Arn]}, {Fn::Sub: "${Table.Arn}/index/list"}]
@@ -146,9 +146,11 @@ Resources:
                 Action: states:StartExecution
                 Resource:
                   - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-job"
+                  - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-letter"
                   - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-provision"
                   - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-request"
                   - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-teardown"
+                  - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-trigger"
               # The action names no resource. It needs a task token, and only the table holds those.
               - &wake-executions {Effect: Allow, Action: states:SendTaskSuccess, Resource: "*"}
               - &read-key
@@ -285,7 +287,12 @@ Resources:
                 Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
                 Resource: {Fn::Sub: "${Bucket.Arn}/catalog/*"}
-              - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/tasks/*.brief"}}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: [{Fn::Sub: "${Bucket.Arn}/tasks/*.brief"}, {Fn::Sub: "${Bucket.Arn}/tasks/*.recipe"}]
+              # For the jobs that triggers start.
+              - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/tasks/*"}}
+              - *number-jobs
               - *list-bucket
               - *ring-doorbells
               - *start-executions
@@ -392,6 +399,20 @@ Resources:
       <<: *machine
       StateMachineName: {Fn::Sub: "${AWS::StackName}-job"}
       DefinitionS3Location: machines/job.asl.json
+
+  TriggerMachine:
+    Type: AWS::StepFunctions::StateMachine
+    Properties:
+      <<: *machine
+      StateMachineName: {Fn::Sub: "${AWS::StackName}-trigger"}
+      DefinitionS3Location: machines/trigger.asl.json
+
+  LetterMachine:
+    Type: AWS::StepFunctions::StateMachine
+    Properties:
+      <<: *machine
+      StateMachineName: {Fn::Sub: "${AWS::StackName}-letter"}
+      DefinitionS3Location: machines/letter.asl.json
 
   # The catalog's refresh.
 
@@ -554,6 +575,14 @@ Resources:
   JobAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties: {<<: *failed, Dimensions: [{Name: StateMachineArn, Value: {Ref: JobMachine}}]}
+
+  TriggerAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties: {<<: *failed, Dimensions: [{Name: StateMachineArn, Value: {Ref: TriggerMachine}}]}
+
+  LetterAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties: {<<: *failed, Dimensions: [{Name: StateMachineArn, Value: {Ref: LetterMachine}}]}
 
 Outputs:
   ApiId: {Value: {Ref: Api}}

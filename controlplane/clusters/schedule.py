@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from controlplane.clusters import autostop, health, keepers, requests, teardown
+from controlplane.clusters import autostop, health, keepers, requests, sleepers, teardown
 from controlplane.clusters.book import Book
 from controlplane.clusters.settle import settle
 from controlplane.store import executions, queries
 from controlplane.store.items import Key
 from controlplane.store.managed import Keeper
-from controlplane.store.records import Cluster, Driven, Phase
+from controlplane.store.records import Cluster, Driven, Phase, Sleeper
 from controlplane.store.work import Work, atomically
 from controlplane.telemetry import count, logger
 
@@ -68,6 +68,8 @@ def _visit(work: Work, key: Key, look_after: Callable[[Book], None]) -> None:
         settle(book)
     elif record.machine is not None:
         queries.set_due(record, work.now + requests.EXECUTION_CHECK_SECONDS)
+    elif isinstance(record, Sleeper) and record.due_at is not None and record.due_at <= work.now:
+        sleepers.rouse(work, record)
 
 
 def _keep_house(book: Book) -> None:

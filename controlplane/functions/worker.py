@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from controlplane.ci import post
+from controlplane.ci.notifications import sending
 from controlplane.clusters import arrival, performing, provision, steps, teardown
 from controlplane.clusters.steps import Execution, Outcome, Superseded
 from controlplane.jobs import orders as job_orders
@@ -14,6 +16,7 @@ from controlplane.telemetry import logger
 # A step adds about 10 events to a history that fails at 25,000, and under 60 if it is retried to the last.
 MAX_STEPS = 400
 
+COURIERS: dict[str, post.Courier] = {**sending.COURIERS}
 STEPS: dict[str, Callable[[Execution], Outcome]] = {
     "provision.choose": provision.choose,
     "provision.call_provider": provision.call_provider,
@@ -24,8 +27,10 @@ STEPS: dict[str, Callable[[Execution], Outcome]] = {
     "request.perform": partial(performing.perform, in_batches=job_orders.IN_BATCHES),
     "request.abandon": performing.abandon,
     "job.advance": job_steps.advance,
+    "letter.send": partial(post.send, couriers=COURIERS),
 }
 PARKS: dict[str, Callable[[Execution, str], None]] = {"park": steps.park, "job.park": job_steps.park}
+HAND_OVERS: dict[str, Callable[[Execution], None]] = {"job": job_steps.hand_over, "letter": post.hand_over}
 
 
 def handle(event: dict[str, Any], context: object) -> dict[str, Any]:
@@ -48,6 +53,6 @@ def _run(event: dict[str, Any], execution: Execution) -> Outcome:
         PARKS[event["step"]](execution, event["token"])
         return Outcome("parked")
     if execution.steps >= MAX_STEPS:
-        (job_steps if event["step"].startswith("job.") else steps).hand_over(execution)
+        HAND_OVERS.get(event["step"].partition(".")[0], steps.hand_over)(execution)
         return steps.DONE
     return STEPS[event["step"]](execution)

@@ -35,6 +35,12 @@ class Driven(Item):
     token = optional(UnicodeAttribute())  # the task token on which that execution is parked
 
 
+class Sleeper(Driven):
+    """A record that has an execution only while there is something to do now. News, or its due time, starts one."""
+
+    MACHINE: ClassVar[str]
+
+
 class Awaits(StrEnum):
     """What a request on a cluster's list is waiting for."""
 

@@ -37,6 +37,11 @@ SECTIONS = {
     "Managed jobs": {
         "jobs": ("jobs.group:jobs", "Run jobs that survive the loss of their machines: launch, queue, logs, cancel."),
     },
+    "CI and notifications": {
+        "triggers": ("triggers.group:triggers", "Run a task on every push, pull request or night."),
+        "trust": ("trust:trust", "Let GitHub Actions or GitLab CI log in with no stored key."),
+        "notifications": ("notifications:notifications", "Tell Slack or a webhook of job ends and autostops."),
+    },
     "Setting up": {
         "gpus": ("gpus:gpus", "List GPUs and their prices."),
         "validate": ("validate:validate", "Check a task file, offline."),

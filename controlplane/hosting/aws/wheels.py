@@ -16,7 +16,19 @@ from skyless.spec.errors import SkylessError
 # Each Python that Lambda has, with its glibc: 3.11 is on Amazon Linux 2, and the later ones are on 2023.
 GLIBC = {"3.11": 26, "3.12": 34, "3.13": 34, "3.14": 34}
 
-EVERYWHERE = ("aws-lambda-powertools", "botocore", "chalice", "cryptography", "pydantic", "pynamodb", "pyyaml")
+EVERYWHERE = (
+    "aws-lambda-powertools",
+    "botocore",
+    "chalice",
+    "cronsim",
+    "cryptography",
+    "pathspec",
+    "pydantic",
+    "pyjwt",
+    "pynamodb",
+    "pyyaml",
+    "tzdata",
+)
 FOR_WORKERS = ("certifi", "google-cloud-compute", "kubernetes", "paramiko")
 _WITHOUT_DEPENDENCIES = ("chalice",)  # they serve its command line
 _LEFT_OUT = ("aiohttp", "aiohttp-retry")  # they serve kubernetes.aio, which the bundle leaves out

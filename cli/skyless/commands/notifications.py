@@ -1,0 +1,8 @@
+"""`skyless notifications`."""
+
+import click
+
+
+@click.group()
+def notifications() -> None:
+    """Manage notifications."""

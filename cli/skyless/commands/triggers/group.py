@@ -1,0 +1,8 @@
+"""`skyless triggers`."""
+
+import click
+
+
+@click.group()
+def triggers() -> None:
+    """Manage triggers."""

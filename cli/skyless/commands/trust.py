@@ -1,0 +1,8 @@
+"""`skyless trust`."""
+
+import click
+
+
+@click.group()
+def trust() -> None:
+    """Manage trust."""

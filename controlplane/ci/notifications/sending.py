@@ -1,0 +1,5 @@
+"""The couriers of notifications."""
+
+from controlplane.ci.post import Courier
+
+COURIERS: dict[str, Courier] = {}
