@@ -17,6 +17,7 @@ class Caller:
     user: str
     workspace: str
     role: str
+    temporary: bool = False  # a CI job, which may not make anything that gives access after its token has ended
 
     def acting_for(self, owner: str | None) -> str:
         """The owner of the records that the caller means."""
