@@ -119,11 +119,18 @@ def stop_billing(attempt: Attempt, at: float) -> None:
         attempt.billed[-1].end = at
 
 
+def cost(attempt: Attempt, now: float) -> float:
+    """USD so far, at the offer's price. Disks and traffic are not in it."""
+    node_seconds = sum(max((each.end or now) - each.start, 0) * each.num_nodes for each in attempt.billed)
+    return attempt.offer.price * node_seconds / 3600
+
+
 def close(book: Book) -> None:
     """Take the attempt off the books, which revokes its nodes' tokens. The provider must have confirmed it gone."""
     attempt = book.attempt
     stop_billing(attempt, book.now)
     attempt.closed_at = book.now
+    book.cluster.spent += cost(attempt, book.now)
     most_nodes = max([attempt.num_nodes, *(interval.num_nodes for interval in attempt.billed)])
     book.work.then(partial(doorbells.remove, attempt.id, range(most_nodes)))
     book.cluster.attempt_id = None

@@ -8,6 +8,7 @@ step, `steps.advance`, which looks at how the job's clusters stand and does what
     course      the job as a whole: the order of a pipeline, the end of a group, its release
     stints      one task's clusters: take in how each ended, let the next run, give the old ones back
     renting     a new cluster for a task
+    news        who else is to hear of it
 
 The job and its clusters change in one commit, through a `ledger.Ledger`. `clusters.keepers` wakes the step.
 `endings`, `recovery`, `strategies`, `groups` and `standing` are the decisions, as functions of records in memory.

@@ -26,6 +26,10 @@ def is_over(job: ManagedJob) -> bool:
     return all(task.status.is_terminal() for task in job.tasks)
 
 
+def began_at(job: ManagedJob) -> float | None:
+    return min((task.started_at for task in job.tasks if task.started_at), default=None)
+
+
 def is_wanted(task: Task) -> bool:
     """Whether the task is still to be run."""
     return not task.status.is_terminal() and task.status is not Status.CANCELLING

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from controlplane.clusters import keepers
 from controlplane.clusters.steps import DONE, Execution, Outcome
-from controlplane.jobs import course, inquiries, standing
+from controlplane.jobs import course, inquiries, news, standing
 from controlplane.jobs.inquiries import Findings
 from controlplane.jobs.ledger import Ledger
 from controlplane.store import executions
@@ -32,7 +32,9 @@ def _decide(ledger: Ledger, findings: Findings) -> Outcome:
     work.touch(job)
     # Marked as stirred, so that the changes made here do not wake the very execution that makes them.
     job.stirred_at, job.wake_at = ledger.now, None
+    before = [task.status for task in job.tasks]
     course.advance(ledger, findings)
+    news.spread(ledger, before)
     if standing.is_over(job) and not any(task.stints for task in job.tasks):
         work.delete(work.need(JobEntry, JobEntry.key(job, None, unreleased=True)))
         executions.drive(work, job, None)

@@ -95,6 +95,7 @@ def give_back(ledger: Ledger, task: Task, stint: Stint) -> None:
         task.kept_until = None
     if book.cluster.phase is Phase.GONE and stint.ending is not None:
         task.stints.remove(stint)
+        ledger.job.spent += book.cluster.spent
         if stint.ending is Ending.PREEMPTED and task.retry_at:
             task.retry_at = ledger.now  # its machines may have been holding the quota
 

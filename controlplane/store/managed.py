@@ -114,6 +114,9 @@ class ManagedJob(Keeper, discriminator="managed"):
     checked = BooleanAttribute(default=False)  # every task was found to have offers
     cancelled = BooleanAttribute(default=False)
     event_count = Integer(default=0)
+    spent = NumberAttribute(default=0)  # USD, on the clusters that are gone
+    sponsor = optional(Json(tuple[str, str]))  # the key of the `Sleeper` that started it, such as a trigger
+    stage = optional(UnicodeAttribute())  # "begun" or "over", once that has been made known
 
     @staticmethod
     def id_of(workspace: str, number: int) -> str:

@@ -219,6 +219,7 @@ class Cluster(Driven, discriminator="cluster"):
     cloud_title = optional(UnicodeAttribute())  # as SKYPILOT_CLUSTER_INFO spells it
     abilities = Json(list[Ability], default=list)
     addresses = Json(list[str], default=list)
+    spent = NumberAttribute(default=0)  # USD, on the attempts that are closed
     head_address = optional(UnicodeAttribute())  # where users reach it
     endpoints = optional(Json(dict[str, str]))  # by port, where they are not on that address
     ssh_user = optional(UnicodeAttribute())  # None when its nodes have no SSH

@@ -1,0 +1,114 @@
+"""From an order to the records of its jobs."""
+
+import re
+from copy import deepcopy
+from dataclasses import dataclass
+
+from controlplane.clusters import keepers, submissions
+from controlplane.jobs import briefs
+from controlplane.jobs.steps import MACHINE
+from controlplane.store.items import Item
+from controlplane.store.managed import Group, JobEntry, ManagedJob, Task
+from controlplane.store.work import Work
+from controlplane.teams.tokens import Caller
+from skyless.spec.errors import InvalidInputError
+from skyless.spec.resources import JobRecovery
+from skyless.spec.task import TaskSpec
+from skyless.spec.wire.job_orders import LaunchJobs
+from skyless.spec.wire.launch import MAX_SECRET_BYTES, Launch
+
+NAME_LENGTH = 200
+DEFAULT_NAME = "sky-job"
+
+
+@dataclass
+class Sweep:
+    """An order's jobs, which differ only in their number. A single job is a sweep of one."""
+
+    name: str
+    tasks: list[Task]
+    sealed_secrets: list[str]
+    group: Group | None
+    num_jobs: int
+    keep_failed: int
+    command: str | None
+    first: int = 0
+
+
+def read(caller: Caller, order: LaunchJobs) -> Sweep:
+    # Each task is read as a launch on a cluster that has yet to be named.
+    launches = [Launch.model_construct(cluster_name="", **dict(shipped)) for shipped in order.tasks]
+    specs = [submissions.read_task(caller, each) for each in launches]
+    name = order.name or (specs[0].name or DEFAULT_NAME)[:NAME_LENGTH]
+    names = [name] if len(specs) == 1 and order.execution == "serial" else _task_names(name, specs)
+    group = Group(connected=order.inter_connection) if order.execution == "parallel" else None
+    if group:
+        _check_group(order, name, names)
+    distinct = {frozenset(spec.secrets.items()) for spec in specs}
+    if sum(len(key) + len(value.encode()) for each in distinct for key, value in each) > MAX_SECRET_BYTES:
+        raise InvalidInputError(f"The tasks' secrets come to more than {MAX_SECRET_BYTES // 1024} KB, the limit.")
+    sealed: dict[frozenset[tuple[str, str]], str] = {}
+    tasks = []
+    for task_name, spec, each in zip(names, specs, launches, strict=True):
+        demand, submission = submissions.demand(caller, spec), submissions.prepare(caller, each, spec)
+        if submission.sealed_secrets:
+            sealed.setdefault(frozenset(spec.secrets.items()), submission.sealed_secrets)
+        tasks.append(
+            Task(
+                name=task_name,
+                resources=_describe(spec),
+                brief_key=briefs.store(caller, demand, submission) if spec.run else None,
+                secrets=list(sealed).index(frozenset(spec.secrets.items())) if spec.secrets else None,
+                recovery=spec.resources[0].job_recovery or JobRecovery(),
+                primary=not order.primary_tasks or task_name in order.primary_tasks,
+                delay=order.termination_delay.get(task_name, order.termination_delay.get("default", 0)),
+            )
+        )
+    return Sweep(name, tasks, list(sealed.values()), group, order.num_jobs, order.keep_failed, order.command)
+
+
+def _task_names(job_name: str, specs: list[TaskSpec]) -> list[str]:
+    return [(spec.name or f"{job_name}-{index}")[:NAME_LENGTH] for index, spec in enumerate(specs)]
+
+
+def _describe(spec: TaskSpec) -> str:
+    wanted = list(dict.fromkeys(want.describe() for want in spec.resources))
+    return f"{spec.num_nodes}x[{wanted[0][:NAME_LENGTH]}]" + (f" or {len(wanted) - 1} more" if wanted[1:] else "")
+
+
+def _check_group(order: LaunchJobs, name: str, task_names: list[str]) -> None:
+    for label in (name, *task_names):
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,59}", label):
+            raise InvalidInputError(
+                f'In a job group a name is at most 59 letters, digits, "-" and "_", which {label!r} is not.'
+            )
+    if len({label.lower() for label in task_names}) < len(task_names):
+        raise InvalidInputError("The tasks of a job group need different names.")
+    if unknown := {*order.primary_tasks, *order.termination_delay.keys() - {"default"}} - {*task_names}:
+        raise InvalidInputError(f"The job group has no task named {min(unknown)!r}.")
+
+
+def create(work: Work, whose: Item, sweep: Sweep, rank: int) -> ManagedJob:
+    number = sweep.first + rank
+    job = ManagedJob(
+        workspace=whose.workspace,
+        owner=whose.owner,
+        id=ManagedJob.id_of(whose.workspace, number),
+        number=number,
+        name=sweep.name,
+        rank=rank,
+        num_jobs=sweep.num_jobs,
+        command=sweep.command,
+        submitted_at=work.now,
+        keep_failed=sweep.keep_failed,
+        tasks=deepcopy(sweep.tasks),
+        group=deepcopy(sweep.group),
+        sealed_secrets=sweep.sealed_secrets,
+        checked=len(sweep.tasks) == 1 and sweep.group is None,  # its own launch is the check
+    )
+    work.add(ManagedJob.key(job.id), job)
+    for owner, unreleased in (job.owner, False), (None, False), (None, True):
+        entry = JobEntry(workspace=job.workspace, owner=job.owner, number=number, name=job.name)
+        work.add(JobEntry.key(job, owner, unreleased=unreleased), entry)
+    keepers.restart(work, job, MACHINE)
+    return job
