@@ -209,6 +209,7 @@ class Cluster(Driven, discriminator="cluster"):
     failures = Integer(default=0)  # provider calls that have failed in a row
     problem = optional(UnicodeAttribute())
     purge = BooleanAttribute(default=False)
+    overdue_at = optional(NumberAttribute())  # when it was last made known that a teardown is overdue
     shortfall = optional(Json(Shortfall))
 
     # The machines.
