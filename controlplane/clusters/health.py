@@ -2,7 +2,7 @@
 
 import math
 
-from controlplane.clusters import autostop, errands, hosts, machines, requests, teardown, views
+from controlplane.clusters import autostop, errands, hosts, machines, notices, requests, teardown, views
 from controlplane.clusters.book import SILENCE_SECONDS, Book
 from controlplane.clusters.settle import change
 from controlplane.providers import protocol
@@ -99,9 +99,11 @@ def _correct(book: Book, nodes: list[protocol.Node]) -> None:
     elif not nodes or (cluster.phase is Phase.UP and not running and not failed):
         cluster.lost_nodes = lost
         why = "its machines were found stopped" if nodes else "its machines no longer exist"
-        timed_out = (autostop.due(cluster) or math.inf) <= book.now and cluster.autostop and cluster.autostop.down
-        terminate = bool(not nodes or timed_out or Ability.STOP not in cluster.abilities)
+        lapsed = cluster.autostop if (autostop.due(cluster) or math.inf) <= book.now else None
+        terminate = bool(not nodes or (lapsed and lapsed.down) or Ability.STOP not in cluster.abilities)
         teardown.begin(book, terminate=terminate, why=why, error=ClusterNotUpError(why))
+        if lapsed:  # the nodes acted on their copy of the rule before the schedule could
+            notices.autostopped(book, f"its autostop limit of {lapsed.idle_minutes} min passed, and {why}")
     elif cluster.phase is Phase.UP and lost != cluster.lost_nodes:
         cluster.lost_nodes, cluster.problem = lost, None
         cluster.unheard = [node for node in cluster.unheard if node not in lost]

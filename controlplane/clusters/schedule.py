@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from controlplane.clusters import autostop, health, keepers, requests, sleepers, teardown
+from controlplane.clusters import autostop, health, keepers, notices, requests, sleepers, teardown
 from controlplane.clusters.book import Book
 from controlplane.clusters.settle import settle
 from controlplane.store import executions, queries
@@ -80,10 +80,12 @@ def _keep_house(book: Book) -> None:
         cluster.autostopping = True
         why = f"its autostop limit of {cluster.autostop.idle_minutes} min passed"
         teardown.begin(book, terminate=cluster.autostop.down, why=why)
+        notices.autostopped(book, why)
         book.work.then(lambda: count("Autostops"))
     elif cluster.phase is Phase.UP:
         health.listen(book)
     elif (
         cluster.phase in (Phase.STOPPING, Phase.TERMINATING) and book.now > cluster.phase_at + teardown.OVERDUE_SECONDS
     ):
+        notices.overdue(book)
         book.work.then(lambda: count("OverdueTeardowns"))
