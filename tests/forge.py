@@ -45,12 +45,18 @@ class Reply(Exception):
 
 class FakeForge:
     def __init__(self, repo, *, project=PROJECT, token=TOKEN, private=True):
-        self.repo, self.project, self.token, self.private = repo, project, token, private
+        self.repo, self.project, self.token = repo, project, token
+        self._private, self._bases, self._lock = private, {}, threading.Lock()
+        self.reset()
+
+    def reset(self):
+        """Forgets all but the repository and its pull requests, so that tests can share one."""
+        self.private = self._private
         self.read_only = False  # the token may not post statuses
         self.down = False  # every request gets a 503
         self.most_diffs = 1000  # GitLab's limit on the files of a diff
         self.requests = []
-        self._bases, self._statuses, self._failures, self._lock = {}, {}, [], threading.Lock()
+        self._statuses, self._failures = {}, []
 
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)

@@ -38,9 +38,9 @@ class Api:
     headers: Mapping[str, str] = field(repr=False)
     needs: str  # what a token must be allowed
 
-    def get(self, path: str, query: Mapping[str, object], *, accept: str = "", limit: int = MAX_ANSWER_BYTES) -> Reply:
+    def get(self, path: str, query: Mapping[str, object], *, accept: str = "", limit: int = 0) -> Reply:
         url = f"{self.url}/{path}?{urlencode(query)}" if query else f"{self.url}/{path}"
-        return call("GET", url, self._headers({"Accept": accept} if accept else {}), limit=limit)
+        return call("GET", url, self._headers({"Accept": accept} if accept else {}), limit=limit or MAX_ANSWER_BYTES)
 
     def post(self, path: str, body: Mapping[str, str]) -> Reply:
         if not self.token:
@@ -76,6 +76,12 @@ class Api:
             return shape.model_validate({"items": found} if isinstance(found, list) else found)
         except ValidationError:
             raise self.strange() from None
+
+    def check_posted(self, reply: Reply) -> None:
+        """A sign-in page in front of the forge may answer anything with 200."""
+        self.check(reply)
+        if reply.body.lstrip().startswith(b"<"):
+            raise self.strange()
 
     def strange(self) -> Failed:
         return Failed(f"the answer is not one that {self.name}'s API gives. Check the API's URL", final=True)

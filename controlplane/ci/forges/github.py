@@ -57,7 +57,7 @@ class GitHub:
         reply = self._api.post(f"statuses/{names.commit(status.commit)}", body)
         if self._has_no_commit(reply):
             raise self._api.unknown(status.commit)
-        self._api.check(reply)
+        self._api.check_posted(reply)
 
     def read(self, commit: str, path: str, limit: int) -> bytes:
         place, query = f"contents/{_segments(names.path(path))}", {"ref": names.commit(commit)}

@@ -67,7 +67,7 @@ class GitLab:
         if self._lacks(reply, "Commit|References for commit"):
             raise self._api.unknown(status.commit)
         if not (reply.status == 400 and "Cannot transition status" in self._api.said(reply)):  # it is there, or beyond
-            self._api.check(reply)
+            self._api.check_posted(reply)
 
     def read(self, commit: str, path: str, limit: int) -> bytes:
         place = f"repository/files/{segment(names.path(path))}/raw"

@@ -95,6 +95,8 @@ def _time(value: object) -> float | None:
 
 
 def _seconds(text: str) -> float | None:
+    if len(text) > 64:
+        return None
     if re.fullmatch(r"[0-9]{1,20}(\.[0-9]{1,20})?", text):
         return float(text)
     try:  # GitLab also writes "2017-09-15 16:52:00 UTC" and "2017-09-15 18:52:00 +0200"
@@ -115,8 +117,11 @@ def _whole(commits: object) -> object:
 
 
 def _paths(paths: list[str]) -> list[str]:
+    """Checked all at once, since a push may list 100,000."""
     joined = "".join(paths)
-    return paths if joined.isascii() and "\0" not in joined else [storable(path) for path in paths]
+    if "\0" not in joined and (joined.isascii() or joined.encode(errors="replace").decode() == joined):
+        return paths
+    return [storable(path) for path in paths]
 
 
 Fact = Annotated[str, BeforeValidator(_fact)]  # null reads as empty, here and in a message
