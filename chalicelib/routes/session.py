@@ -6,6 +6,7 @@ from chalicelib.edge import route
 from controlplane.clusters import hosts
 from controlplane.storage import uploads
 from controlplane.teams.tokens import Caller
+from skyless.spec.errors import PermissionDeniedError
 from skyless.spec.model import Answer
 from skyless.spec.version import API_LEVEL, VERSION
 from skyless.spec.wire.ssh import AddKey
@@ -25,5 +26,7 @@ def upload_urls(caller: Caller, call: Call) -> ChunkUrls:
 
 @route("POST", "/ssh-keys", auth.user)
 def add_ssh_key(caller: Caller, call: Call) -> Answer:
+    if caller.temporary:
+        raise PermissionDeniedError("A CI job cannot use SSH, since its key would outlast its token. Use skyless exec.")
     hosts.add_user_key(caller, call.body(AddKey).public_key)
     return Answer()

@@ -1,15 +1,25 @@
-"""Users' tokens. The table holds only their digests."""
+"""Tokens. The table holds only the digests of people's. A CI job's is signed, and is stored nowhere."""
 
+import base64
 import hashlib
+import hmac
+import json
 import secrets
 from dataclasses import dataclass
 
+from controlplane.store import vault
 from controlplane.store.records import Token
+from controlplane.store.trust import TrustRule
 from controlplane.store.work import Work, atomically
-from skyless.spec.errors import AuthenticationError, PermissionDeniedError
+from skyless.spec.errors import AuthenticationError, InvalidInputError, PermissionDeniedError
 
 DEFAULT_WORKSPACE = "default"
 ADMIN = "admin"
+USER = "user"
+CI_USER_PREFIX = "ci--"  # which no person is given, and which any key, label or path may hold
+TEMPORARY_SECONDS = 3600
+_TEMPORARY_PREFIX = "skyless_ci."
+_UNKNOWN = "The control plane does not know this token. Log in with: skyless api login"
 
 
 @dataclass(frozen=True)
@@ -43,13 +53,44 @@ def grant(token: str, caller: Caller) -> None:
 
     def record(work: Work) -> None:
         if work.get(Token, key) is None:
+            if caller.user.startswith(CI_USER_PREFIX):
+                raise InvalidInputError(f"Names that start with {CI_USER_PREFIX} are kept for CI. Choose another.")
             work.add(key, Token(workspace=caller.workspace, owner=caller.user, role=caller.role, created_at=work.now))
 
     atomically(record)
 
 
+def user_of(rule: TrustRule) -> str:
+    return CI_USER_PREFIX + rule.name
+
+
+def temporary_token(rule: TrustRule, now: float) -> str:
+    facts = json.dumps([rule.workspace, rule.name, rule.id, int(now) + TEMPORARY_SECONDS])
+    return _signed(base64.urlsafe_b64encode(facts.encode()).decode().rstrip("="))
+
+
 def authenticate(token: str) -> Caller:
+    if token.startswith(_TEMPORARY_PREFIX):
+        return _temporary_caller(token)
     found = Work().get(Token, Token.key(digest(token)))
     if found is None:
-        raise AuthenticationError("The control plane does not know this token. Log in with: skyless api login")
+        raise AuthenticationError(_UNKNOWN)
     return Caller(found.owner, found.workspace, found.role)
+
+
+def _signed(facts: str) -> str:
+    return f"{_TEMPORARY_PREFIX}{facts}.{vault.sign('temporary token', facts.encode())}"
+
+
+def _temporary_caller(token: str) -> Caller:
+    facts = token.split(".")[1]
+    if not (token.isascii() and hmac.compare_digest(token, _signed(facts))):
+        raise AuthenticationError(_UNKNOWN)
+    workspace, name, rule_id, ends_at = json.loads(base64.urlsafe_b64decode(facts + "=="))
+    work = Work()
+    if work.now >= ends_at:
+        raise AuthenticationError("This CI job's token has expired.")
+    rule = work.get(TrustRule, TrustRule.key(workspace, name))
+    if rule is None or rule.id != rule_id:
+        raise AuthenticationError(f"The trust rule {name}, under which this CI job logged in, has been deleted.")
+    return Caller(user_of(rule), workspace, USER, temporary=True)

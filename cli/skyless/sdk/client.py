@@ -38,6 +38,7 @@ class Target:
     token: str = field(repr=False)
     pid: int | None = None  # the local control plane's
     retried: bool = True
+    temporary: bool = False  # the token is a CI job's, and another can be had
 
 
 def local_home() -> LocalHome:
@@ -50,16 +51,27 @@ def find(start: bool = True) -> Target:
         return Target(chosen.endpoint, chosen.token)
     server = local_server.ensure(home) if start and not chosen.endpoint else home.server()
     if chosen.endpoint and (server is None or server.endpoint.rstrip("/") != chosen.endpoint):
-        raise AuthenticationError(
-            f"There is no token for {chosen.endpoint}. Set SKYLESS_TOKEN, or run:\n"
-            f"  skyless api login -e {chosen.endpoint} -t TOKEN"
-        )
+        return _as_ci_job(chosen.endpoint)
     if server is None:
         raise ApiServerConnectionError("The local control plane is not running.")
     try:
         return Target(server.endpoint.rstrip("/"), chosen.token or home.token_file.read_text().strip(), server.pid)
     except OSError as error:
         raise AuthenticationError(f"{home.token_file} cannot be read: {error.strerror}.") from None
+
+
+def _as_ci_job(endpoint: str) -> Target:
+    from skyless.sdk import ci_login
+    from skyless.spec.wire.trust import Exchange, TemporaryToken
+
+    if not ci_login.is_offered():
+        by_hand = f"Set SKYLESS_TOKEN, or run:\n  skyless api login -e {endpoint} -t TOKEN"
+        raise AuthenticationError(f"There is no token for {endpoint}. {ci_login.advice() or by_hand}")
+
+    def trade(body: Exchange, retried: bool) -> TemporaryToken:
+        return call(TemporaryToken, "POST", "trust/exchange", body, target=Target(endpoint, "", retried=retried))
+
+    return Target(endpoint, ci_login.token(endpoint, trade), temporary=True)
 
 
 def route(*segments: str | int) -> str:
@@ -73,21 +85,30 @@ def call(
     body: BaseModel | None = None,
     query: Query | None = None,
     target: Target | None = None,
+    *,
+    key: str | None = None,
 ) -> Body:
     """`path` lies under `/v1`. Every try carries the same idempotency key, so an order is carried out once."""
     headers = {API_LEVEL_HEADER: str(API_LEVEL), "User-Agent": f"skyless/{VERSION}", "Accept": "application/json"}
     if method == "POST":
-        headers |= {"Idempotency-Key": os.urandom(16).hex(), "Content-Type": "application/json"}
+        headers |= {"Idempotency-Key": key or os.urandom(16).hex(), "Content-Type": "application/json"}
     data = body.model_dump_json().encode() if body else b"{}" if method == "POST" else None
-    if given := {key: "true" if value is True else value for key, value in (query or {}).items() if value}:
+    if given := {name: "true" if value is True else value for name, value in (query or {}).items() if value}:
         path += "?" + urlencode(given)
 
-    patience = None
+    patience, renewed = None, False
     while True:
         at = target or find()
         try:
-            authorised = headers | {"Authorization": f"Bearer {at.token}"}
+            authorised = headers | {"Authorization": f"Bearer {at.token}"} if at.token else headers
             return _read(answer, transport.send(method, f"{at.endpoint}/v1/{path}", authorised, data), at)
+        except AuthenticationError:
+            if target or renewed or not at.temporary:
+                raise
+            from skyless.sdk import ci_login
+
+            ci_login.forget(at.endpoint)  # it ended while this machine slept, or its rule was made anew
+            renewed = True
         except (ApiServerConnectionError, ServerError) as error:
             if not at.retried:
                 raise
