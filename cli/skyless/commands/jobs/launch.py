@@ -1,13 +1,14 @@
 """`jobs launch`."""
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from typing import Any
 
 import click
 
 from skyless.commands import options
 from skyless.commands.jobs import attending
+from skyless.commands.jobs.tether import Tether
 from skyless.commands.launch import typed_command, with_workspace
 from skyless.commands.offers import SHOWN_BEFORE_ASKING, show_offers
 from skyless.commands.output import duration, print_json, suggest
@@ -17,6 +18,7 @@ from skyless.commands.waiting import detachable, wait
 from skyless.sdk.jobs import finding, launching, logs, wording
 from skyless.sdk.jobs.cancelling import refuse_pool
 from skyless.sdk.jobs.launching import Prepared
+from skyless.sdk.results import order
 from skyless.sdk.terminal import Spinner, printable, say
 from skyless.spec.wire.jobs import MAX_JOBS_AT_ONCE, JobIds, ManagedJobView
 
@@ -27,6 +29,11 @@ from skyless.spec.wire.jobs import MAX_JOBS_AT_ONCE, JobIds, ManagedJobView
 @options.yes_option
 @click.option("-d", "--detach-run", is_flag=True, help="Return once the job has its id.")
 @options.async_option
+@click.option(
+    "--cancel-on-exit",
+    is_flag=True,
+    help="Cancel the job if this command ends first: by Ctrl-C, SIGTERM, SIGHUP or an error. For CI.",
+)
 @click.option(
     "--num-jobs",
     type=click.IntRange(1, MAX_JOBS_AT_ONCE),
@@ -52,6 +59,7 @@ def launch(
     yes: bool,
     detach_run: bool,
     async_call: bool,
+    cancel_on_exit: bool,
     num_jobs: int | None,
     keep_failed: str | None,
     pool: str | None,
@@ -64,7 +72,7 @@ def launch(
     """Run a managed job: it gets its own machines, is recovered if they are lost, and gives them back at the end.
 
     ENTRYPOINT is a shell command, or a file with one task, a pipeline or a job group. The job's output is shown until
-    it ends, and decides the exit code. Ctrl-C detaches, and the job goes on.
+    it ends, and decides the exit code. Ctrl-C detaches, and the job goes on, unless --cancel-on-exit is given.
     """
     refuse_pool(pool)
     launching.refuse_job_group(job_group)
@@ -72,6 +80,8 @@ def launch(
         raise click.UsageError("-c is another spelling of -n here. Give one name.")
     if not " ".join(entrypoint).strip():
         raise click.UsageError("Give a task file or a command.")
+    if cancel_on_exit and (detach_run or async_call):
+        raise click.UsageError("--cancel-on-exit stays with the job, so it cannot go with -d or --async.")
     name = task_flags["name"] = task_flags["name"] if cluster is None else cluster
     dag = build_dag(entrypoint, task_flags)
     prepared = launching.prepare(dag, name, num_jobs, keep_failed, with_workspace(config, workspace))
@@ -80,19 +90,22 @@ def launch(
     if not yes:
         confirm(_question(prepared))
 
-    with detachable("Interrupted. If the request had been sent, it goes on.", ("Check", "jobs queue")):
-        request = launching.send(prepared, typed_command(sys.argv[1:]))
-        if async_call:
-            _report_request(request, output)
-            return
-        job_ids = JobIds.model_validate(wait(request, "Submitting").result).job_ids
-    say(f"{wording.numbered(job_ids)} {'is' if len(job_ids) == 1 else 'are'} submitted.")
+    with Tether() if cancel_on_exit else nullcontext() as tether:
+        with detachable("Interrupted. If the request had been sent, it goes on.", ("Check", "jobs queue")):
+            body = launching.ship(prepared, typed_command(sys.argv[1:]))
+            request = tether.launch.send(body) if tether else order("jobs/launch", body)
+            if async_call:
+                _report_request(request, output)
+                return
+            job_ids = JobIds.model_validate(wait(request, "Submitting").result).job_ids
+        say(f"{wording.numbered(job_ids)} {'is' if len(job_ids) == 1 else 'are'} submitted.")
+        ended = [] if detach_run else _attend(job_ids, output)
     report: dict[str, Any] = {"request_id": request, "job_ids": job_ids}
     code = 0
     if detach_run:
         suggest(*attending.ways_back(job_ids))
     else:
-        jobs = attending.see_machines_off(_attend(job_ids, output))
+        jobs = attending.see_machines_off(ended)
         report["statuses"] = {job.job_id: job.status for job in jobs}
         code = attending.exit_code(jobs)
     if output == "json":

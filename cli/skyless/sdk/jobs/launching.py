@@ -92,8 +92,13 @@ def prepare(
 
 
 def send(prepared: Prepared, command: str | None) -> Submitted:
+    return order("jobs/launch", ship(prepared, command))
+
+
+def ship(prepared: Prepared, command: str | None) -> LaunchJobs:
+    """Uploads the files, and gives the order that names them."""
     fields = dict(prepared.body) | {"tasks": ship_together(prepared.specs), "command": command}
-    return order("jobs/launch", checked(LaunchJobs, **fields))
+    return checked(LaunchJobs, **fields)
 
 
 def plan(specs: Sequence[TaskSpec]) -> list[tuple[list[int], Planned]]:
