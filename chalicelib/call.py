@@ -55,6 +55,15 @@ class Call:
         except ValidationError as error:
             raise invalid(error) from None
 
+    def raw(self) -> tuple[dict[str, str], bytes]:
+        """The headers, by lower-case name, and the body as it was sent."""
+        headers = {name.lower(): str(value or "").strip() for name, value in self._request.headers.items()}
+        try:
+            body = self._request.raw_body
+        except UnicodeEncodeError:
+            raise InvalidInputError("The body is not UTF-8 text.") from None
+        return headers, body.encode() if isinstance(body, str) else body
+
     def bearer(self) -> str:
         scheme, _, token = self.header("Authorization").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():

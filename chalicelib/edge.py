@@ -49,7 +49,7 @@ def route(method: str, path: str, identify: Callable[[Call], Who]) -> Callable[[
                 return _refuse(ServerError("The control plane failed. Its log has the cause."))
 
         view.__name__ = handler.__name__
-        app.route(f"/v1{path}", methods=[method])(view)
+        app.route(f"/v1{path}", methods=[method], content_types=[])(view)  # any type: GitHub's default is a form
         return handler
 
     return register

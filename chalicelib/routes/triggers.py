@@ -1,1 +1,51 @@
-"""The routes of triggers."""
+"""Triggers, and the webhook that sets one off."""
+
+from chalicelib import auth
+from chalicelib.call import Call
+from chalicelib.edge import route
+from controlplane.ci import intake, triggers
+from controlplane.ci.intake import Authentic
+from controlplane.clusters.orders import Ticket
+from controlplane.teams.tokens import Caller
+from skyless.spec.wire.trigger_orders import CreateTrigger
+from skyless.spec.wire.triggers import CreatedTrigger, DeliveryView, Receipt, TriggerView
+from skyless.spec.wire.views import Page
+
+
+def _signed(call: Call) -> Authentic:
+    return intake.authenticate(call.path("trigger"), *call.raw())
+
+
+@route("POST", "/webhooks/{trigger}", _signed)
+def receive_webhook(authentic: Authentic, call: Call) -> Receipt:
+    return intake.receive(authentic)
+
+
+@route("POST", "/triggers", auth.user_with_key)
+def create_trigger(ticket: Ticket, call: Call) -> CreatedTrigger:
+    return triggers.create(ticket, call.body(CreateTrigger))
+
+
+@route("GET", "/triggers", auth.user)
+def list_triggers(caller: Caller, call: Call) -> Page[TriggerView]:
+    return triggers.listed(caller, call.query("cursor"))
+
+
+@route("GET", "/triggers/{name}", auth.user)
+def get_trigger(caller: Caller, call: Call) -> TriggerView:
+    return triggers.view(caller, call.path("name"))
+
+
+@route("POST", "/triggers/{name}/delete", auth.user)
+def delete_trigger(caller: Caller, call: Call) -> TriggerView:
+    return triggers.delete(caller, call.path("name"))
+
+
+@route("GET", "/triggers/{name}/deliveries", auth.user)
+def list_deliveries(caller: Caller, call: Call) -> Page[DeliveryView]:
+    return triggers.deliveries(caller, call.path("name"), call.query("cursor"), call.count("limit", 20))
+
+
+@route("POST", "/triggers/{name}/deliveries/{delivery}/rerun", auth.user_with_key)
+def rerun_delivery(ticket: Ticket, call: Call) -> Receipt:
+    return intake.rerun(ticket, call.path("name"), call.path("delivery"))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from controlplane.ci import post
+from controlplane.ci import post, statuses
+from controlplane.ci import steps as trigger_steps
 from controlplane.ci.notifications import sending
 from controlplane.clusters import arrival, performing, provision, steps, teardown
 from controlplane.clusters.steps import Execution, Outcome, Superseded
@@ -16,7 +17,7 @@ from controlplane.telemetry import logger
 # A step adds about 10 events to a history that fails at 25,000, and under 60 if it is retried to the last.
 MAX_STEPS = 400
 
-COURIERS: dict[str, post.Courier] = {**sending.COURIERS}
+COURIERS: dict[str, post.Courier] = {statuses.TOPIC: statuses.send, **sending.COURIERS}
 STEPS: dict[str, Callable[[Execution], Outcome]] = {
     "provision.choose": provision.choose,
     "provision.call_provider": provision.call_provider,
@@ -27,10 +28,15 @@ STEPS: dict[str, Callable[[Execution], Outcome]] = {
     "request.perform": partial(performing.perform, in_batches=job_orders.IN_BATCHES),
     "request.abandon": performing.abandon,
     "job.advance": job_steps.advance,
+    "trigger.advance": trigger_steps.advance,
     "letter.send": partial(post.send, couriers=COURIERS),
 }
 PARKS: dict[str, Callable[[Execution, str], None]] = {"park": steps.park, "job.park": job_steps.park}
-HAND_OVERS: dict[str, Callable[[Execution], None]] = {"job": job_steps.hand_over, "letter": post.hand_over}
+HAND_OVERS: dict[str, Callable[[Execution], None]] = {
+    "job": job_steps.hand_over,
+    "trigger": trigger_steps.hand_over,
+    "letter": post.hand_over,
+}
 
 
 def handle(event: dict[str, Any], context: object) -> dict[str, Any]:

@@ -12,10 +12,9 @@ from skyless.spec.statuses import ManagedJobStatus as Status
 def spread(ledger: Ledger, before: Sequence[Status]) -> None:
     """`before` is how the tasks stood when the step began."""
     work, job = ledger.work, ledger.job
-    recovering = (
-        task for task, was in zip(job.tasks, before, strict=True) if task.status is Status.RECOVERING is not was
-    )
-    if task := next(recovering, None):  # one speaks for a group that is lost at once, or the commit could overflow
+    changed = (task for task, was in zip(job.tasks, before, strict=True) if task.status is not was)
+    # One speaks for all that are lost at once, or the commit could overflow.
+    if task := next((task for task in changed if task.status is Status.RECOVERING), None):
         announcements.recovering(ledger, task)
     stage = "over" if standing.is_over(job) else "begun" if standing.began_at(job) else None
     if stage == job.stage:

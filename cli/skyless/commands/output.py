@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from skyless.sdk.terminal import is_terminal, paint, printable, say, width
+from skyless.spec.durations import spoken
 
 _STATUS_STYLES = {
     **dict.fromkeys(["UP", "SUCCEEDED", "RUNNING", "enabled"], "32"),
     **dict.fromkeys(["STOPPED", "CANCELLED", "AUTOSTOPPING", "CANCELLING", "RECOVERING"], "33"),
     **dict.fromkeys(["FAILED", "FAILED_SETUP", "FAILED_DRIVER", "FAILED_PRECHECKS", "FAILED_NO_RESOURCE"], "31"),
+    "REJECTED": "31",
     **dict.fromkeys(["INIT", "PENDING", "WAITING", "SETTING_UP", "STARTING"], "34"),
 }
 
@@ -83,14 +85,7 @@ def suggest(*steps: tuple[str, str]) -> None:
 
 
 def duration(seconds: float) -> str:
-    minutes, seconds = divmod(max(int(seconds), 0), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    if days:
-        return f"{days}d {hours}h"
-    if hours:
-        return f"{hours}h {minutes}m"
-    return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
+    return spoken(seconds)
 
 
 def ago(moment: float | None) -> str | None:

@@ -53,6 +53,18 @@ class RequestNotFoundError(SkylessError, ValueError):
     http_status = 404
 
 
+class TriggerNotFoundError(SkylessError, ValueError):
+    """There is no such trigger, or no such delivery to it."""
+
+    http_status = 404
+
+
+class BodyTooLargeError(InvalidInputError):
+    """A request's body is past its limit."""
+
+    http_status = 413
+
+
 class ClusterNotUpError(SkylessError):
     """The cluster is not in a state to do this."""
 

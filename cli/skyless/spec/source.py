@@ -106,6 +106,10 @@ def read_text(path: str | os.PathLike[str]) -> str:
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise InvalidSkyPilotConfigError(f"{name}: cannot be read: {reason}.") from None
+    return decode(raw, name)
+
+
+def decode(raw: bytes, name: str) -> str:
     if len(raw) > MAX_BYTES:
         raise too_large(name)
     encoding = _encoding(raw)

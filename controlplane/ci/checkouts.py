@@ -1,0 +1,44 @@
+"""A job, made to run on a delivery's commit with the event's facts in its environment."""
+
+from controlplane.ci import recipes
+from skyless.spec.errors import InvalidInputError
+from skyless.spec.mounts import REMOTE_WORKDIR, GitWorkdir, node_path
+from skyless.spec.task import TaskSpec
+from skyless.spec.wire.events import Event
+from skyless.spec.wire.job_orders import LaunchJobs
+
+
+def of(job: LaunchJobs, trigger: str, repo: str | None, delivery: int, event: Event) -> LaunchJobs:
+    envs = facts(trigger, repo, delivery, event)
+    workdir = GitWorkdir(url=repo, ref=event.commit or event.ref) if repo else None
+    if workdir and any(node_path(mount.destination) == REMOTE_WORKDIR for each in job.tasks for mount in each.mounts):
+        raise InvalidInputError(f"Nothing can be mounted at {REMOTE_WORKDIR}, where the repository is checked out.")
+
+    def adapted(task: TaskSpec) -> TaskSpec:
+        return task.model_copy(update={"envs": task.envs | envs, "workdir": workdir or task.workdir})
+
+    # A group's name is part of its nodes' host names.
+    name = job.name if job.execution == "parallel" else trigger
+    job = recipes.with_specs(job, [adapted(task) for task in recipes.specs(job)])
+    return job.model_copy(update={"name": name, "command": f"trigger {trigger}, delivery {delivery}"})
+
+
+def facts(trigger: str, repo: str | None, delivery: int, event: Event) -> dict[str, str]:
+    """All are always set, so that a script can run under `set -u`."""
+    values = {
+        "TRIGGER": trigger,
+        "DELIVERY": delivery,
+        "EVENT": event.kind,
+        "REPO": repo,
+        "REF": event.ref,
+        "COMMIT": event.commit,
+        "BEFORE": event.before,
+        "BRANCH": event.branch,
+        "TAG": event.tag,
+        "PULL_REQUEST": event.pull_request,
+        "BASE_BRANCH": event.base_branch,
+        "FORK": "true" if event.fork else "false",
+        "MESSAGE": event.message,
+        "ACTOR": event.actor,
+    }
+    return {f"SKYLESS_CI_{name}": "" if value is None else str(value) for name, value in values.items()}

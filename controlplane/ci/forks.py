@@ -1,0 +1,46 @@
+"""The stored task, as a stranger's code may have it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from controlplane.ci import recipes
+from controlplane.providers import registry
+from skyless.spec.task import TaskSpec
+from skyless.spec.wire.job_orders import LaunchJobs
+
+# Their jobs run in an account that holds other people's files and keys, which nothing here can take away.
+UNISOLATED = frozenset({"local", "sim", "slurm", "ssh"})
+
+_EMPTIED = ("secrets", "managed_secrets", "file_mounts", "storage_mounts", "volumes")
+# Each can lend an identity, mount a volume or write a credential.
+_LENDING_SETTINGS = frozenset(
+    {"remote_identity", "use_ssm", "pod_config", "custom_metadata", "auto_mounts", "container_mounts"}
+    | {"post_provision_runcmd", "run_options"}
+)
+
+
+def stripped(job: LaunchJobs) -> LaunchJobs:
+    """File mounts go too, since they are how keys are most often given to a task."""
+    return recipes.with_specs(job, [_stripped(task) for task in recipes.specs(job)], mounts=False)
+
+
+def unisolated(job: LaunchJobs) -> list[str]:
+    """Those that the task names, and so may still run on."""
+    return sorted({want.cloud or "" for task in recipes.specs(job) for want in task.resources} & UNISOLATED)
+
+
+def _stripped(task: TaskSpec) -> TaskSpec:
+    config, named = _without_loans(task.config), {want.cloud for want in task.resources}
+    allowed = config.get("allowed_clouds") or registry.names()
+    config["allowed_clouds"] = [infra for infra in allowed if infra not in UNISOLATED or infra in named]
+    envs = {name: value for name, value in task.envs.items() if not name.startswith("SKYPILOT_DOCKER_")}
+    emptied = {key: TaskSpec.model_fields[key].get_default(call_default_factory=True) for key in _EMPTIED}
+    return task.model_copy(update={**emptied, "envs": envs, "config": config, "api_server_access": False})
+
+
+def _without_loans(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_loans(value) if isinstance(value, Mapping) else value
+        for key, value in settings.items()
+        if key.strip().lower() not in _LENDING_SETTINGS
+    }

@@ -1,0 +1,32 @@
+"""Which of two moves of a ref came first. Deliveries arrive in any order, so their own order is no evidence.
+
+Where nothing proves an order there is none, and both run: a spare job costs less than cancelling the newer one.
+"""
+
+from collections.abc import Sequence
+
+from controlplane.store.triggers import Move
+
+
+def superseder(move: Move, history: Sequence[Move]) -> Move | None:
+    """A move that outdates this one."""
+    return next((each for each in reversed(history) if each.supersedes and precedes(move, each, history)), None)
+
+
+def precedes(one: Move, other: Move, history: Sequence[Move]) -> bool:
+    if one.commit != other.commit and max(one, other, key=lambda move: move.number).newest:
+        return one.number < other.number
+    # A force push can make a circle of the commits, and a forge may stamp a payload late. Each checks the other.
+    linked = _leads(one.commit, other.before, history) - _leads(other.commit, one.before, history)
+    timed = 0 if one.at is None or other.at is None else (one.at < other.at) - (one.at > other.at)
+    return linked + timed > 0
+
+
+def _leads(start: str | None, end: str | None, history: Sequence[Move]) -> bool:
+    if start is None or end is None:
+        return False
+    reached, grown = {start}, True
+    while grown and end not in reached:
+        more = {move.commit for move in history if move.commit and move.before in reached} - reached
+        reached, grown = reached | more, bool(more)
+    return end in reached

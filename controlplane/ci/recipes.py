@@ -1,0 +1,89 @@
+"""What a trigger makes its jobs from. It is kept in the bucket, and its secrets sealed in the table."""
+
+from dataclasses import dataclass, field, replace
+
+from pydantic import JsonValue, TypeAdapter
+
+from controlplane.clusters import submissions
+from controlplane.store import blobs, vault
+from controlplane.store.triggers import Trigger, TriggerSecrets
+from controlplane.store.work import Work
+from controlplane.teams.tokens import Caller
+from skyless.spec import git
+from skyless.spec.errors import InvalidInputError
+from skyless.spec.task import TaskSpec
+from skyless.spec.wire.job_orders import LaunchJobs, ShippedTask
+from skyless.spec.wire.launch import MAX_SECRET_BYTES
+
+MAX_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class Recipe:
+    job: LaunchJobs | None = None  # the stored task
+    # For the task in the commit:
+    envs: dict[str, str] = field(default_factory=dict)
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    settings: dict[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Secrets:
+    sets: list[dict[str, str]]  # the first is the recipe's own
+    of_tasks: list[int]
+
+
+def specs(job: LaunchJobs) -> list[TaskSpec]:
+    """A recipe holds every task whole, however it travelled."""
+    return [shipped.task for shipped in job.tasks if isinstance(shipped.task, TaskSpec)]
+
+
+def with_specs(job: LaunchJobs, tasks: list[TaskSpec], *, mounts: bool = True) -> LaunchJobs:
+    """Without the commits that the client pinned git workdirs to, which would be run for ever."""
+    shipped = [
+        ShippedTask.model_construct(task=task, mounts=old.mounts if mounts else [])
+        for old, task in zip(job.tasks, tasks, strict=True)
+    ]
+    return job.model_copy(update={"tasks": shipped})
+
+
+def store(caller: Caller, recipe: Recipe) -> tuple[str, str]:
+    """Returns its key in the bucket, and its sealed secrets."""
+    tasks, sets = specs(recipe.job) if recipe.job else [], [recipe.secrets]
+    for task in tasks:
+        sets += [task.secrets] * (task.secrets not in sets)
+    secrets = TypeAdapter(_Secrets).dump_json(_Secrets(sets, [sets.index(task.secrets) for task in tasks]))
+    if len(secrets) > 2 * MAX_SECRET_BYTES:  # the two tasks may each have their own
+        raise InvalidInputError(f"The trigger's secrets come to more than {MAX_SECRET_BYTES // 1024} KB, the limit.")
+    bare = _with_secrets(recipe, _Secrets([{}], [0] * len(tasks)))
+    text = TypeAdapter(Recipe).dump_json(bare, exclude_defaults=True)
+    if len(text) > MAX_BYTES:
+        raise InvalidInputError(f"The trigger's tasks come to more than {MAX_BYTES >> 20} MB, the limit.")
+    return submissions.put(caller, text.decode(), ".recipe"), vault.seal(secrets.decode(), caller.workspace)
+
+
+def load(work: Work, trigger: Trigger, *, secrets: bool) -> Recipe:
+    data = blobs.get(trigger.recipe_key, MAX_BYTES)
+    if data is None:
+        raise LookupError(f"{trigger.recipe_key} is not in the bucket")
+    recipe = TypeAdapter(Recipe).validate_json(data)
+    return _with_secrets(recipe, _unsealed(work, trigger)) if secrets else recipe
+
+
+def git_token(work: Work, trigger: Trigger) -> str | None:
+    return next((each[git.TOKEN] for each in _unsealed(work, trigger).sets if git.TOKEN in each), None)
+
+
+def _unsealed(work: Work, trigger: Trigger) -> _Secrets:
+    sealed = work.need(TriggerSecrets, TriggerSecrets.key(trigger.id)).sealed_for_tasks
+    if sealed is None:
+        raise LookupError(f"trigger {trigger.id} has been deleted")
+    return TypeAdapter(_Secrets).validate_json(vault.unseal(sealed, trigger.workspace))
+
+
+def _with_secrets(recipe: Recipe, secrets: _Secrets) -> Recipe:
+    job = recipe.job
+    if job:
+        pairs = zip(specs(job), secrets.of_tasks, strict=True)
+        job = with_specs(job, [task.model_copy(update={"secrets": secrets.sets[at]}) for task, at in pairs])
+    return replace(recipe, job=job, secrets=secrets.sets[0])

@@ -1,0 +1,44 @@
+"""How the control plane reaches a trigger's repository. Always the trigger's own, never one that a payload names."""
+
+from controlplane import outbound
+from controlplane.ci import forges, recipes
+from controlplane.ci.calls import Failed
+from controlplane.ci.forges.protocol import Forge, Repository
+from controlplane.store import vault
+from controlplane.store.triggers import Trigger, TriggerSecrets
+from controlplane.store.work import Work
+from skyless.spec import git
+from skyless.spec.wire.triggers import Rules
+
+
+def is_on_disk(rules: Rules) -> bool:
+    return rules.repo is not None and git.address(rules.repo).scheme == "file"
+
+
+def for_reading(work: Work, trigger: Trigger, project: str) -> Repository | None:
+    rules = trigger.rules
+    if rules.repo and is_on_disk(rules):
+        return forges.on_disk(rules.repo) if outbound.is_private_allowed() else None
+    return _forge(rules, project, _forge_token(work, trigger) or recipes.git_token(work, trigger))
+
+
+def for_statuses(work: Work, trigger: Trigger, project: str) -> Forge:
+    token = _forge_token(work, trigger)
+    forge = _forge(trigger.rules, project, token) if token else None
+    if forge is None:
+        raise Failed("the trigger has no forge token any more, or the payload named no repository", final=True)
+    return forge
+
+
+def _forge(rules: Rules, named: str, token: str | None) -> Forge | None:
+    """A repository on disk has no name on a forge, but the one that its payloads give it."""
+    project = forges.project_of(rules.repo or "") or named
+    return (
+        forges.forge(rules.forge, rules.api_url, project, token) if rules.forge and rules.api_url and project else None
+    )
+
+
+def _forge_token(work: Work, trigger: Trigger) -> str | None:
+    secrets = work.get(TriggerSecrets, TriggerSecrets.key(trigger.id))
+    sealed = secrets.sealed_forge_token if secrets else None
+    return sealed and vault.unseal(sealed, trigger.workspace)
