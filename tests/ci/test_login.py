@@ -170,6 +170,7 @@ def test_forged_and_malformed_id_tokens_are_refused(plane, trust):
         (None, "must hold"),
     ]:
         assert cause in trust.exchange(id_token, 401)["message"]
+    assert "must hold" in plane.call("POST", "/trust/exchange", {"token": "x"}, status=401)["message"]
 
 
 def test_authentic_id_tokens_are_refused_with_their_own_facts_and_none_of_the_rule(plane, trust):

@@ -37,8 +37,8 @@ def advice() -> str | None:
     """How to have this CI job offer an ID token. None outside CI."""
     if _variable("GITHUB_ACTIONS") == "true":
         return (
-            "GitHub offers this job no ID token, as it never does for a pull request from a fork. Otherwise, add:\n"
-            "  permissions:\n    id-token: write"
+            "This GitHub job has no ID token. Add:\n  permissions:\n    id-token: write\n"
+            "A pull request from a fork gets none even so."
         )
     if _variable("GITLAB_CI") == "true":
         return (
