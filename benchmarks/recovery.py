@@ -34,11 +34,11 @@ class Watched:
 
     def time_of(self, event: str, index: int) -> float:
         file = self._notes / event
-        _until(lambda: file.exists() and file.read_text().count("\n") > index, 0.05)
+        until(lambda: file.exists() and file.read_text().count("\n") > index, 0.05)
         return float(file.read_text().split()[index])
 
 
-def _until(probe: Callable[[], object], every: float) -> None:
+def until(probe: Callable[[], object], every: float) -> None:
     give_up = time.monotonic() + PATIENCE_SECONDS
     while not probe():
         if time.monotonic() > give_up:
@@ -58,7 +58,7 @@ def after_notice(program: Path, scratch: Path) -> Samples:
         for index in range(REPEATS):
             user.run("sim", "preempt", job.cluster, "--notice", "120")
             seconds.append(job.time_of("starts", index + 1) - job.time_of("exits", index))
-            _until(lambda: len(_nodes(user)) == 1, 0.2)
+            until(lambda: len(_nodes(user)) == 1, 0.2)
     return {"recovery": seconds}
 
 
@@ -98,6 +98,6 @@ def crowd(program: Path, scratch: Path) -> Samples:
         with ThreadPoolExecutor(CROWD) as pool:
             command = ("jobs", "launch", "--yes", "--detach-run", "--infra", "sim", "echo hi")
             list(pool.map(lambda _: user.run(*command), range(CROWD)))
-        _until(lambda: all(job["released"] for job in jobs()), 3)
+        until(lambda: all(job["released"] for job in jobs()), 3)
         succeeded = {job["id"] for job in jobs() if job["status"] == "SUCCEEDED"}
         return {"crowd failures": [CROWD - len(succeeded)], "crowd": [time.perf_counter() - began]}

@@ -2,7 +2,9 @@
 
 import json
 import re
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import requests
@@ -107,3 +109,16 @@ def test_triggers_are_listed_and_deleted_and_slips_are_explained(home):
         "is not a git URL": ["--source", "github", "--task", task, "--repo", "acme/widgets"],
     }.items():
         assert cause in home.run("triggers", "create", "slip", *flags, code=2).stderr
+
+
+def test_the_manuals_script_for_other_ci_starts_a_job(home, tmp_path):
+    repo = Repo(tmp_path / "widgets.git")
+    commit = repo.commit({"a": "1"})
+    task = home.task(run="test -f a", resources={"infra": "local"})
+    trigger = home.json("triggers", "create", "script", "--source", "generic", "--repo", repo.file_url, "--task", task)
+    manual = (Path(__file__).parents[2] / "docs/triggers.md").read_text()
+    script = re.search(r"## Other CI.*?```sh\n(.*?)```", manual, re.S)[1]
+    env = home.env | {"URL": trigger["url"], "SECRET": trigger["secret"]}
+    subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=repo.path, env=env, check=True)
+    delivery = ended(home, "script")
+    assert (delivery["status"], delivery["event"]["commit"]) == ("SUCCEEDED", commit)
