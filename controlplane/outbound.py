@@ -2,14 +2,16 @@
 
 import http.client
 import ipaddress
+import os
 import socket
 import ssl
-import time
+import threading
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from skyless.spec.errors import InvalidInputError
@@ -71,29 +73,29 @@ def check_url(url: str, what: str) -> str:
 
 def send(method: str, url: str, headers: Mapping[str, str], body: bytes | None = None, *, limit: int = 2**20) -> Reply:
     """Any status is returned. A redirect is not followed, so the headers reach only the host that was named."""
-    host, deadline, data = urlsplit(url).hostname, time.monotonic() + TOTAL_SECONDS, bytearray()
-    request = urllib.request.Request(url, body, dict(headers), method=method)
-    try:
-        with opener(_private_allowed, _AnyStatus()).open(request, timeout=SILENCE_SECONDS) as response:
-            while chunk := response.read1(1 << 16):
-                data += chunk
-                if len(data) > limit:
+    host, request = urlsplit(url).hostname, urllib.request.Request(url, body, dict(headers), method=method)
+    with _Deadline(f"{host} took more than {TOTAL_SECONDS} s") as deadline:
+        try:
+            director = opener(_private_allowed, _AnyStatus(), connected=deadline.watch)
+            with director.open(request, timeout=SILENCE_SECONDS) as response:
+                data = response.read(limit + 1)
+                if len(data) > limit and response.status < 300:  # of a refusal, the start is enough
                     raise TooLarge(f"{host} sent more than the limit of {limit / 2**20:g} MB")
-                if time.monotonic() > deadline:
-                    raise Unanswered(f"{host} took more than {TOTAL_SECONDS} s")
-            if response.length:
-                raise Unanswered(f"the answer from {host} was cut short")
-            return Reply(response.status, {name.lower(): value for name, value in response.getheaders()}, bytes(data))
-    except OSError as error:
-        raise Unanswered(f"{host} did not answer: {getattr(error, 'reason', None) or error}") from None
-    except (ValueError, http.client.HTTPException) as error:  # whose text may quote a header or the path
-        raise Unanswered(f"{host} could not be called: {type(error).__name__}") from None
+                if len(data) <= limit and response.length:
+                    raise Unanswered(f"the answer from {host} was cut short")
+                return Reply(response.status, {name.lower(): value for name, value in response.getheaders()}, data)
+        except OSError as error:
+            raise Unanswered(f"{host} did not answer: {getattr(error, 'reason', None) or error}") from None
+        except (ValueError, http.client.HTTPException) as error:  # whose text may quote a header or the path
+            raise Unanswered(f"{host} could not be called: {type(error).__name__}") from None
 
 
-def opener(private: bool, *handlers: urllib.request.BaseHandler) -> urllib.request.OpenerDirector:
+def opener(
+    private: bool, *handlers: urllib.request.BaseHandler, connected: Callable[[socket.socket], None] = lambda _: None
+) -> urllib.request.OpenerDirector:
     """`private` permits addresses that are not public, plain HTTP to those, and the environment's proxy."""
     proxies = urllib.request.ProxyHandler(None if private else {})
-    director = urllib.request.build_opener(proxies, _Guard(private), *handlers)
+    director = urllib.request.build_opener(proxies, _Guard(private, connected), *handlers)
     director.addheaders = [("User-Agent", f"skyless/{VERSION}")]
     return director
 
@@ -154,9 +156,11 @@ class _PublicConnection(http.client.HTTPSConnection):
 class _Guard(urllib.request.HTTPSHandler):
     """Every request passes here, and so does every redirect."""
 
-    def __init__(self, private: bool) -> None:
+    handler_order = urllib.request.HTTPHandler.handler_order - 1
+
+    def __init__(self, private: bool, connected: Callable[[socket.socket], None]) -> None:
         super().__init__(context=_tls(private))
-        self._private = private
+        self._private, self._connected = private, connected
 
     def default_open(self, request: urllib.request.Request) -> None:
         url = urlsplit(request.full_url)
@@ -166,7 +170,52 @@ class _Guard(urllib.request.HTTPSHandler):
 
     def https_open(self, request: urllib.request.Request) -> Any:
         connection = http.client.HTTPSConnection if self._private else _PublicConnection
-        return self.do_open(connection, request, context=_tls(self._private))
+        return self.do_open(self._reporting(connection), request, context=_tls(self._private))
+
+    def http_open(self, request: urllib.request.Request) -> Any:
+        return self.do_open(self._reporting(http.client.HTTPConnection), request)
+
+    def _reporting(self, kind: Any) -> Any:
+        connected = self._connected
+
+        class Reporting(kind):  # type: ignore[misc]
+            def connect(self) -> None:
+                super().connect()
+                connected(self.sock)
+
+        return Reporting
+
+
+class _Deadline:
+    """Ends a call by closing its connection, since a peer that trickles bytes never meets a socket's timeout."""
+
+    def __init__(self, message: str) -> None:
+        self._message, self._passed, self._lock = message, False, threading.Lock()
+        self._sockets: list[socket.socket] = []
+        self._timer = threading.Timer(TOTAL_SECONDS, self._cut)
+
+    def __enter__(self) -> Self:
+        self._timer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        with self._lock:
+            while self._sockets:
+                self._sockets.pop().close()
+        if self._passed:  # what was read may look whole
+            raise Unanswered(self._message) from None
+
+    def watch(self, connection: socket.socket) -> None:
+        self._sockets.append(socket.socket(fileno=os.dup(connection.fileno())))
+        if self._passed:
+            self._cut()
+
+    def _cut(self) -> None:
+        with self._lock, suppress(OSError):
+            self._passed = True
+            for each in self._sockets:
+                each.shutdown(socket.SHUT_RDWR)
 
 
 class _AnyStatus(urllib.request.HTTPErrorProcessor):

@@ -1,5 +1,6 @@
 """The step of the `letter` machine: send, and on failure try again later."""
 
+import random
 from collections.abc import Callable, Mapping
 
 from controlplane.ci.calls import Failed
@@ -54,7 +55,7 @@ def _after_failure(work: Work, letter: Letter, failure: Failed) -> Outcome:
         work.then(lambda: count("AbandonedLetters"))
         sleepers.sleep(work, letter, None)
     elif seconds <= LONGEST_WAIT_SECONDS:
-        return Outcome("wait", seconds)
+        return Outcome("wait", seconds + random.randint(0, seconds // 2))  # or a sweep's letters all come back at once
     else:
         sleepers.sleep(work, letter, work.now + seconds)
     return DONE

@@ -13,6 +13,7 @@ from controlplane.store.channels import Roster
 from controlplane.store.items import Item
 from controlplane.store.records import Phase
 from controlplane.store.work import Work
+from skyless.spec.durations import spoken
 from skyless.spec.model import Answer
 from skyless.spec.wire.notifications import ClusterFacts, Event, Facts, Notice
 
@@ -63,17 +64,9 @@ def overdue(book: Book) -> None:
     if last is not None and cluster.phase_at <= last > book.now - REMINDER_SECONDS:
         return
     cluster.overdue_at = book.now
-    goal, spent = "stopped" if _is_stopping(book) else "gone", describe_span(book.now - cluster.phase_at)
+    goal, spent = "stopped" if _is_stopping(book) else "gone", spoken(book.now - cluster.phase_at)
     summary = f"Cluster {cluster.name} is not confirmed {goal} after {spent}, and may still cost money."
     announce(book.work, cluster, Event.TEARDOWN_OVERDUE, lambda: (summary, _facts(book, cluster.problem)))
-
-
-def describe_span(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours}h {minutes}m"
-    return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
 
 
 def _is_stopping(book: Book) -> bool:

@@ -23,6 +23,8 @@ def token_for(user, role="user", workspace="default"):
 def test_every_route_refuses_a_missing_or_wrong_token_and_the_other_kinds(plane, rig):
     (agent,) = rig.up()
     for method, route in ROUTES:
+        if route.startswith("/webhooks/"):  # it takes a signature: see tests/ci/test_webhooks.py
+            continue
         path, body = re.sub(r"{\w+}", "1", route), agent.enrolment if method == "POST" else None
         others = dict.fromkeys(("/agent/enrol", "/agent/archive"), (plane.token, agent.token)).get(route) or [
             plane.token if route.startswith("/agent") else agent.token,

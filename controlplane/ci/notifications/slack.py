@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from controlplane.ci import calls
-from controlplane.clusters.notices import describe_span
+from skyless.spec.durations import spoken
 from skyless.spec.wire.notifications import ClusterFacts, Event, JobFacts, Notice
 
 TEXT_LENGTH = 600  # a block holds 3,000 characters, and escaping can make five of one
@@ -61,7 +61,7 @@ def _details(notice: Notice) -> list[str | None]:
             return [
                 job.status,
                 f"task {job.task_name}" if job.task_name != job.job_name else None,
-                f"ran {describe_span(job.duration)}",
+                f"ran {spoken(job.duration)}",
                 f"${job.cost:,.2f}",
                 f"{job.recoveries} {'recovery' if job.recoveries == 1 else 'recoveries'}" if job.recoveries else None,
             ]
