@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 
 import pytest
+import requests
 
 import chalicelib
 import controlplane
@@ -21,7 +22,9 @@ from tests.beds.slurm import Slurm
 from tests.beds.ssh import Bed
 from tests.harness import Gate, read_until, until
 from tests.infra.account import REGION, Account, needs_lambdas_platform, offline_pip
+from tests.payloads import PROJECT, github
 
+REPO = f"ssh://git@127.0.0.1/{PROJECT}.git"
 SUBNETS, GROUP = ["subnet-0123456789abcdef0", "subnet-89abcdef"], "sg-0123456789abcdef0"
 DOOMED = """\
   Doomed:
@@ -216,6 +219,24 @@ def test_deploying_again_changes_nothing_and_keeps_the_choices(laptop, account, 
         "arn:aws:iam::000000000000:role/trainer",
     )
     assert (before["Subnets"], before["SecurityGroups"]) == (",".join(SUBNETS), GROUP)
+
+
+def test_a_hosted_webhook_starts_a_job_and_no_private_address_is_taken(laptop, account, idle):
+    laptop.run("deploy", *idle, "--login-only")
+    task = "--task", laptop.task(run="true", resources={"infra": "slurm"})  # for which it has no credentials
+    trigger = laptop.json("triggers", "create", "hook", "--source", "github", "--repo", REPO, "--path", "/src/", *task)
+    headers, body = github.push(trigger["secret"], form=True, message="é & 🚀")
+    with requests.Session() as http:
+        http.trust_env = False
+        assert http.post(trigger["url"], body + b"&", headers=headers).status_code == 401
+        assert http.post(trigger["url"], body, headers=headers).json()["status"] == "WAITING"
+
+    ended = until(lambda: (one := laptop.json("triggers", "show", "hook")["deliveries"][0])["reason"] and one, every=1)
+    assert (ended["status"], bool(ended["job_id"]), ended["event"]["message"]) == ("FAILED", True, "é & 🚀")
+    nightly = "--cron", "0 3 1 1 *", "--timezone", "asia/tokyo"
+    assert laptop.json("triggers", "create", "nightly", *nightly, *task)["timezone"] == "Asia/Tokyo"
+    refused = laptop.run("notifications", "create", "near", "--webhook", "https://127.0.0.1/hook", code=2)
+    assert "private address" in refused.stderr
 
 
 def test_a_second_laptop_gets_in_as_the_same_user(laptop, account, idle, home):
