@@ -25,6 +25,10 @@ ENDINGS = {
 
 
 def drive(run: Run, link: Link) -> None:
+    if run.checkout_begun.exists() and not run.checked_out.exists():
+        from .checkout import clear_up
+
+        clear_up(run)
     if run.record.outcome is None:
         verdict = _perform(run, link)
         run.note_waiting(False)
@@ -66,13 +70,15 @@ def _fetch_body(run: Run, downloads: Downloads) -> dict[str, Any]:
         _orders(run)
         disk.save(file, json.loads(downloads.body()))
     body: dict[str, Any] = disk.load(file)
+    if body.get("checkout"):  # its own `setup` is for agents that know nothing of checkouts
+        body["setup"] = body["checkout"]["setup"]
     return body
 
 
 def _prepare(run: Run, body: dict[str, Any], downloads: Downloads) -> Verdict | None:
     """Places the job's files and runs `setup`. Returns a verdict if that is the end of the run."""
     _link_log(run)
-    if body["mounts"] or body["setup"]:
+    if body["mounts"] or body["setup"] or body.get("checkout"):
         run.request_sync()
     if run.node.machine:
         from .machine import readiness
@@ -82,6 +88,10 @@ def _prepare(run: Run, body: dict[str, Any], downloads: Downloads) -> Verdict | 
         from .guest.readiness import prepare
 
         prepare(run, body)
+    if body.get("checkout"):
+        from .checkout import check_out
+
+        check_out(run, body["checkout"], {**body["envs"], **_orders(run).get("secrets", {})})
     if body["mounts"] and not run.record.placed:
         _place(run, body["mounts"], downloads)
     run.node.workdir.mkdir(parents=True, exist_ok=True)
@@ -106,6 +116,14 @@ def _place(run: Run, mounts: list[dict[str, Any]], downloads: Downloads) -> None
     node = run.node
     state = node.state / "mounts"
     state.mkdir(exist_ok=True)
+    if (
+        mounts[0]["destination"] == "~/sky_workdir"
+        and not run.checked_out.exists()
+        and (node.workdir / ".git").exists()
+    ):
+        from .checkout import make_way
+
+        make_way(run)
     try:
         place(
             mounts,

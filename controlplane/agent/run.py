@@ -56,6 +56,8 @@ class Run:
         self.directory = node.state / "runs" / str(job)
         self.log = self.directory / "log"
         self.standby_body = self.directory / "standby.json"
+        self.checkout_begun = self.directory / "checkout.begun"
+        self.checked_out = self.directory / "checkout.json"  # once a git workdir is in place: its variables
         self.marker = f"{node.marker}.{job}"
         self.assignment: dict[str, Any] | None = None  # the latest; it holds secrets, so it stays in memory
         self.waiting_since: float | None = None  # while it can do nothing without the control plane

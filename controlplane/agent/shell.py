@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import hosts
+from . import disk, hosts
 from .namespace import say_names_do_not_resolve
 from .node import Node
 from .run import Run
@@ -58,6 +58,7 @@ def command(run: Run, stage: str, body: dict[str, Any], assignment: dict[str, An
     """Writes the stage's script into the run's directory under `name`, and says how to start it."""
     node = run.node
     own = {"PYTHONUNBUFFERED": "1", **body["envs"], **assignment.get("secrets", {})}
+    own.update(disk.load(run.checked_out) or {})
     own.update(assignment.get(f"{stage}_env", {}))
     own.update(run.markers(name))
     private_hosts = None

@@ -20,15 +20,17 @@ from controlplane.store import blobs, vault
 from controlplane.store.records import Demand, Hooks, Job
 from controlplane.teams.tokens import Caller
 from skyless.spec.errors import ClusterNotUpError, InvalidInputError, NotSupportedError, PermissionDeniedError
+from skyless.spec.git import is_commit
 from skyless.spec.hooks import EVENTS, Hook
 from skyless.spec.model import invalid
-from skyless.spec.support import review
-from skyless.spec.task import TaskSpec
+from skyless.spec.support import git_fault, review
+from skyless.spec.task import GitWorkdir, TaskSpec
 from skyless.spec.wire.launch import MAX_SECRET_BYTES, Launch, Submit, UploadedTask
-from skyless.spec.wire.node import HookBody, JobBody
+from skyless.spec.wire.node import Checkout, HookBody, JobBody
 
 MAX_UNFINISHED_JOBS = 2000
 MAX_DEMAND_BYTES = 100_000
+AGENT_TOO_OLD = "echo 'The agent on this cluster is too old for a git workdir. Launch a new cluster.' >&2; exit 1"
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def prepare(caller: Caller, order: Submit, task: TaskSpec) -> Submission:
         raise InvalidInputError(f"The task's secrets come to more than {MAX_SECRET_BYTES // 1024} KB, the limit.")
     with_setup = isinstance(order, Launch) and not order.no_setup
     envs = {name: value for name, value in task.envs.items() if name not in task.secrets}
-    bare = JobBody(setup=None, run=task.run or None, envs=envs, mounts=order.mounts)
+    checkout = _checkout(order, task)
+    bare = JobBody(setup=None, run=task.run or None, envs=envs, mounts=order.mounts, checkout=checkout)
     return Submission(
         name=task.name,
         submitter=caller.user,
@@ -104,9 +107,18 @@ def prepare(caller: Caller, order: Submit, task: TaskSpec) -> Submission:
         body_without_setup=_store(caller, bare) if isinstance(order, Launch) and order.fast else None,
         sealed_secrets=vault.seal(secrets, caller.workspace) if task.secrets else None,
         sets_task_id="SKYPILOT_TASK_ID" in task.envs,
-        git_commit=order.git_commit,
+        git_commit=(checkout and checkout.commit) or order.git_commit,
         hooks=store_hooks(caller, _read_hooks(task), envs) if isinstance(order, Launch) else {},
     )
+
+
+def _checkout(order: Submit, task: TaskSpec) -> Checkout | None:
+    if not isinstance(task.workdir, GitWorkdir):
+        return None
+    if fault := git_fault(task):
+        raise InvalidInputError(fault)
+    commit = next((each.lower() for each in (task.workdir.ref, order.git_commit) if each and is_commit(each)), None)
+    return Checkout(url=task.workdir.url, ref=task.workdir.ref, commit=commit)
 
 
 def _read_hooks(task: TaskSpec) -> list[Hook]:
@@ -134,11 +146,20 @@ def put(caller: Caller, text: str, suffix: str = "") -> str:
 
 
 def _store(caller: Caller, body: JobBody) -> Body | None:
-    if not (body.setup or body.run or body.mounts):
+    has_files = bool(body.mounts or body.checkout)
+    if not (body.setup or body.run or has_files):
         return None
-    key = put(caller, body.model_dump_json())
+    key = put(caller, _safe_for_older_agents(body).model_dump_json())
     setup_digest = hashlib.sha256(json.dumps([body.setup, body.envs]).encode()).hexdigest() if body.setup else None
-    return Body(key, bool(body.mounts), bool(body.run), setup_digest)
+    return Body(key, has_files, bool(body.run), setup_digest)
+
+
+def _safe_for_older_agents(body: JobBody) -> JobBody:
+    """They would pass over a checkout, and run the job in whatever the workdir holds."""
+    if body.checkout is None:
+        return body
+    checkout = body.checkout.model_copy(update={"setup": body.setup})
+    return body.model_copy(update={"checkout": checkout, "setup": AGENT_TOO_OLD})
 
 
 def enqueue(book: Book, submission: Submission, body: Body | None, gpus: float | None) -> list[int]:

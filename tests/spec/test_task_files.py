@@ -146,7 +146,8 @@ def test_an_unfinished_bucket_is_a_warning(validate):
     [
         ("workdir: .\nfile_mounts: {/a: b}\nresources: {autostop: 5}\nconfig: {aws: {vpc_name: a}}", [], []),
         ("file_mounts: {/a: 's3://b', /c: {name: d}}", [], ["file_mounts", "file_mounts"]),
-        ("volumes: {/a: b}\nworkdir: {url: 'https://example.com/a'}", [], ["volumes", "workdir"]),
+        ("volumes: {/a: b}\nworkdir: {url: 'https://example.com/a'}", [], ["volumes"]),
+        ("workdir: {url: 'https://me:password@example.com/a'}", [], ["workdir"]),
         ("secrets: ['secrets:workspace.KEY']", [], ["managed_secrets"]),
         ("config: {hooks: [{run: a}], admin_policy: a.B}", [], ["admin_policy"]),
         ("service: {}\nevent_callback: a\ninputs: {'s3://a': 1}", ["service", "event_callback", "inputs"], []),

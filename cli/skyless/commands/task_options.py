@@ -33,7 +33,7 @@ _OPTIONS = (
     click.option("-n", "--name", metavar="NAME", help="The task's name."),
     click.option("--workdir", type=click.Path(), help="A local folder to copy to each node and run in."),
     click.option("--git-url", metavar="URL", help="A git repository to use as the workdir."),
-    click.option("--git-ref", metavar="REF", help="Its branch, tag or commit."),
+    click.option("--git-ref", metavar="REF", help="Its branch, tag or commit; else its default branch."),
     click.option("--infra", metavar="CLOUD[/REGION[/ZONE]]", help="Where to run."),
     *(click.option(f"--{key}", hidden=True) for key in _PLACE_FLAGS),
     click.option("--num-nodes", type=int, metavar="N", help="How many nodes run the task."),

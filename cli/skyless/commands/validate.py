@@ -62,23 +62,29 @@ def validate(file: str, config: tuple[str, ...], output: str, **options: Any) ->
 def _check(draft: Draft, config: tuple[str, ...], one_of_several: bool) -> tuple[TaskSpec, list[str]]:
     from skyless.spec.resolve import resolve
     from skyless.spec.settings import load_settings
-    from skyless.spec.support import review
-    from skyless.spec.variables import spelling_warnings
+    from skyless.spec.support import git_fault, review
+    from skyless.spec.variables import references, spelling_warnings
 
     settings = load_settings(draft.config, config)
     resolved = resolve(replace(draft, config=settings.values))
     support = review(resolved.spec, managed=one_of_several or resolved.spec.resources[0].job_recovery is not None)
+    waits = references(draft.sections.get("workdir")) & {*draft.missing()}
+    refusals = [refusal for refusal in support.refusals if not (waits and refusal == git_fault(resolved.spec))]
     return resolved.spec, [
         *resolved.warnings,
         *(spelling_warnings(draft.source) if draft.source else ()),
         *settings.warnings,
         *support.warnings,
-        *(f"A launch would be refused. {refusal}" for refusal in support.refusals),
+        *(f"A launch would be refused. {refusal}" for refusal in refusals),
     ]
 
 
 def _as_json(draft: Draft, spec: TaskSpec) -> dict[str, Any]:
+    from skyless.spec.git import shown
+
     task = spec.model_dump(mode="json", include={"name", "num_nodes", "setup", "run", "workdir", "service", "pool"})
+    if isinstance(task["workdir"], dict):
+        task["workdir"]["url"] = shown(task["workdir"]["url"])
     return task | {
         "envs": draft.envs,
         "secrets": list(draft.secrets),
@@ -110,7 +116,7 @@ def _summary(draft: Draft, spec: TaskSpec) -> str:
         "name": spec.name,
         "nodes": spec.num_nodes,
         "resources": f"\n{'then' if spec.ordered else 'or':>12} ".join(candidates),
-        "workdir": spec.workdir if isinstance(spec.workdir, str | None) else spec.workdir.url,
+        "workdir": _workdir(spec),
         "mounts": ", ".join([*spec.file_mounts, *spec.storage_mounts, *spec.volumes]),
         "envs": ", ".join(draft.envs),
         "secrets": ", ".join(draft.secrets),
@@ -118,6 +124,14 @@ def _summary(draft: Draft, spec: TaskSpec) -> str:
         "run": _length(spec.run),
     }
     return "\n".join(f"  {label:<10} {value}" for label, value in rows.items() if value)
+
+
+def _workdir(spec: TaskSpec) -> str | None:
+    from skyless.spec.git import shown
+
+    if isinstance(spec.workdir, str | None):
+        return spec.workdir
+    return shown(spec.workdir.url) + (f" at {spec.workdir.ref}" if spec.workdir.ref else "")
 
 
 def _length(script: str | None) -> str | None:

@@ -13,7 +13,7 @@ from skyless.sdk.results import checked
 from skyless.sdk.terminal import Spinner, is_terminal, say
 from skyless.spec.errors import InvalidInputError
 from skyless.spec.mounts import REMOTE_WORKDIR
-from skyless.spec.task import TaskSpec
+from skyless.spec.task import GitWorkdir, TaskSpec
 from skyless.spec.wire.launch import MAX_INLINE_TASK_BYTES, MAX_SECRET_BYTES, UploadedTask
 from skyless.spec.wire.uploads import Mount
 
@@ -31,11 +31,17 @@ def ship(spec: TaskSpec) -> dict[str, Any]:
 
 def ship_together(specs: Sequence[TaskSpec]) -> list[dict[str, Any]]:
     """For tasks that travel in one order. Files that several of them use are listed and sent once."""
+    commits: dict[object, str | None] = {}
+    if any(isinstance(spec.workdir, GitWorkdir) for spec in specs):
+        from skyless.sdk.git import pin_together
+
+        specs, pinned = pin_together(specs)
+        commits.update(pinned.items())
     _check_secrets([frozenset(spec.secrets.items()) for spec in specs])
     sources = [_sources(spec) for spec in specs]
     mounts = {own: _upload(list(own)) if own else [] for own in dict.fromkeys(sources)}
     workdirs = {spec.workdir for spec in specs if isinstance(spec.workdir, str)}
-    commits: dict[object, str | None] = {workdir: _git_commit(_local(workdir)) for workdir in workdirs}
+    commits |= {workdir: _git_commit(_local(workdir)) for workdir in workdirs}
     room = min(MAX_INLINE_TASK_BYTES, _INLINE_BYTES_IN_ALL // len(specs))
     return [
         {"mounts": mounts[own], "task": _wire_form(spec, room), "git_commit": commits.get(spec.workdir)}

@@ -13,7 +13,7 @@ _FORMS = "https://HOST/PATH, ssh://USER@HOST/PATH, USER@HOST:PATH or file:///PAT
 _USER = r"(?:(?P<user>\w[\w.%+~-]*)@)?"
 _HOST = r"(?P<host>\w[\w.-]*|\[[0-9A-Fa-f:.]+\])"
 _WITH_SCHEME = rf"(?P<scheme>https?|ssh)://{_USER}{_HOST}(?::(?P<port>[0-9]{{1,5}}))?/(?P<path>.*)"
-_SCP_LIKE = rf"{_USER}{_HOST}:(?!:|//)(?P<path>.+)"
+_SCP_LIKE = rf"(?!(?:https?|ssh|file):){_USER}{_HOST}:(?!:|//)(?P<path>.+)"
 _TOKEN_AS_USER = r"gh[pousr]_\w{20,}|github_pat_\w+|glpat-.+|hf_\w{20,}|[0-9A-Za-z]{40,}"
 
 

@@ -6,8 +6,9 @@ It is refused where ignoring it would change cost, safety or results, and named 
 from dataclasses import dataclass, field
 from typing import Any
 
+from skyless.spec.git import check_ref, check_url
 from skyless.spec.mounts import GitWorkdir, is_url
-from skyless.spec.problem import quote
+from skyless.spec.problem import Problem, quote
 from skyless.spec.task import TaskSpec
 
 _IGNORED_SETTINGS = ("docker", "nvidia_gpus", "logs")
@@ -37,8 +38,21 @@ def review(task: TaskSpec, *, managed: bool = False) -> Review:
     return Review(_warnings(task, managed), _refusals(task))
 
 
+def git_fault(task: TaskSpec) -> str | None:
+    """Why a git workdir cannot be fetched as written. It is not checked earlier, as it may wait on a variable."""
+    if not isinstance(task.workdir, GitWorkdir):
+        return None
+    try:
+        check_url(task.workdir.url)
+        check_ref(task.workdir.ref or "HEAD")
+    except Problem as problem:
+        return f"workdir: {problem.cause}."
+    return None
+
+
 def _refusals(task: TaskSpec) -> list[str]:
     fetch = 'Download the data in "setup".'
+    fault = git_fault(task) or ""
     table = [
         *(
             (
@@ -52,10 +66,7 @@ def _refusals(task: TaskSpec) -> list[str]:
             for path in task.storage_mounts
         ),
         (task.volumes, "volumes: not supported yet."),
-        (
-            isinstance(task.workdir, GitWorkdir),
-            'workdir: a git repository is not supported yet. Use a local folder, or clone it in "setup".',
-        ),
+        (fault, fault),
         (task.managed_secrets, "managed_secrets: not supported yet. Give each value with --secret."),
         (task.config.get("admin_policy"), "admin_policy: not supported yet, so the policy could not be enforced."),
         *((_names_aws(task), refusal) for refusal in _refused_aws_settings(task)),

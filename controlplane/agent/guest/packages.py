@@ -32,4 +32,6 @@ def command(packages: list[str], env: dict[str, str]) -> list[str]:
         raise CannotInstall(f"the image has none of {', '.join(MANAGERS)}")
     if os.geteuid() and not shutil.which("sudo", path=env["PATH"]):
         raise CannotInstall("its user is not root and has no sudo")
+    client = "openssh-client" if manager in ("apt-get", "apk") else "openssh-clients"
+    packages = [client if name == "ssh" else name for name in packages]
     return [*(["sudo", "-n", "-E"] if os.geteuid() else []), "sh", "-c", MANAGERS[manager], manager, *packages]

@@ -16,6 +16,7 @@ from typing import Any
 
 from .. import ending
 from ..downloads import Cancelled
+from ..git import uses_ssh
 from ..machine import conda, readiness, tools
 from ..run import Run
 from . import layout, packages
@@ -37,7 +38,9 @@ def prepare(run: Run, body: dict[str, Any]) -> None:
         return not conda.on_path(node, program)
 
     programs = [name for name in PROGRAMS if calls(name) or (name == "curl" and conda.is_used(body))]
-    programs = [name for name in ("bash", *programs) if node.own_system and lacks(name)]
+    if body.get("checkout"):
+        programs += ["git", "ssh"] if uses_ssh(body["checkout"]["url"]) else ["git"]
+    programs = [name for name in dict.fromkeys(["bash", *programs]) if node.own_system and lacks(name)]
     modules = ["uv"] if calls("uv") and lacks("uv") else []
     named = bool(modules) or calls("pip3?")
     tried = node.state / "pip.tried"

@@ -26,7 +26,7 @@ class Submit(ClusterOrder):
     task: TaskSpec | UploadedTask
     mounts: list[Mount] = Field([], max_length=1000)  # the workdir first, then the file mounts
     command: str | None = Field(None, max_length=2000)  # shown by `status -v`; holds no env or secret values
-    git_commit: str | None = Field(None, max_length=64)
+    git_commit: str | None = Field(None, max_length=64)  # with a git workdir, a whole hash pins its ref
 
 
 class Launch(Submit):

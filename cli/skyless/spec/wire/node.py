@@ -148,6 +148,16 @@ class HookBody(Answer):
     timeout: int  # seconds
 
 
+class Checkout(Answer):
+    """A git workdir. It is put in place before the mounts, with the job's GIT_TOKEN or GIT_SSH_KEY."""
+
+    url: str
+    ref: str | None = None  # None: the default branch
+    commit: str | None = None  # the whole hash that `ref` is held to, wherever that has moved since
+    # The job's real `setup`. An agent that predates checkouts runs the body's, which says so and fails the job.
+    setup: str | None = None
+
+
 class JobBody(Answer):
     """The bulky part of a job, kept in the bucket."""
 
@@ -156,4 +166,5 @@ class JobBody(Answer):
     run: str | None
     envs: dict[str, str]
     mounts: list[Mount]
+    checkout: Checkout | None = None
     hooks: list[HookBody] = Field([])  # in place of all but `envs`. Each runs in turn, however the last one ended
