@@ -3,7 +3,9 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -281,3 +283,27 @@ def test_an_agent_that_is_killed_during_a_fetch_finishes_the_job_once(node, repo
     server.open.set()
     assert node.finish(job).outcome == "succeeded"
     assert job.log.decode().splitlines()[1:] == ["setup main", "1"]
+
+
+def test_a_pod_installs_what_the_checkout_needs(guest, repo):
+    repo.commit({"v": "1"})
+    (image := guest.root / "image").mkdir()
+    for name, real in {"python3": sys.executable, "bash": "bash", "sh": "sh"}.items():
+        (image / name).symlink_to(os.path.realpath(shutil.which(real)))
+    (image / "sudo").write_text('#!/bin/sh\nshift 2\nexec "$@"\n')
+    install = f'echo "$*" >> {image}/calls; case "$*" in *git*) ln -sf {shutil.which("git")} {image};; esac'
+    (image / "apt-get").write_text(f"#!/bin/sh\n{install}\n")
+    for name in "sudo", "apt-get":
+        (image / name).chmod(0o755)
+    guest.start(home="~/pod", env={"PATH": str(image)})
+
+    def run(number, url):
+        body = JobBody(setup=None, run="echo $(< v)", envs={}, mounts=[], checkout=Checkout(url=url))
+        job = guest.plane.jobs[number] = Job(number, body)
+        guest.plane.ring()
+        until(lambda: job.state == "closed")
+        return job.log.decode()
+
+    assert "This node has no ssh" in run(1, "git@127.0.0.1:code.git")
+    assert "git openssh-client" in (image / "calls").read_text()
+    assert run(2, repo.file_url).endswith("\n1\n")
