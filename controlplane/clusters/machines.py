@@ -38,6 +38,7 @@ def calling(attempt: Attempt) -> Iterator[tuple[protocol.Provider, protocol.Atte
         attempt.cluster_name,
         attempt.resources,
         settings,
+        attempt.needs or protocol.Needs(),
     )
     try:
         yield registry.get(attempt.offer.cloud), seen

@@ -210,7 +210,7 @@ class _Search:
         if self.must_stop and not isinstance(provider, Stoppable):
             raise Unsuitable("its machines cannot be stopped, so autostop needs --down")
         listed = matching.offers(entry.need(), want, accelerators, LISTED_PER_ZONE) if entry else []
-        offers = list(provider.offers(Ask(want, self.demand.num_nodes, self.demand.settings.get(infra, {}), listed)))
+        offers = list(provider.offers(self._ask(infra, want, listed)))
         if not offers:
             raise Unsuitable(f"it has nothing like {want.describe()}")
         if self.must_stop and not (offers := [offer for offer in offers if offer.stoppable]):
@@ -222,12 +222,15 @@ class _Search:
             raise Unsuitable(f"its cheapest costs ${cheapest:.2f} an hour, over max_hourly_cost")
         return [offer for offer in offers if cap is None or offer.price <= cap]
 
+    def _ask(self, infra: str, want: ResourceSpec, listed: Sequence[Offer]) -> Ask:
+        return Ask(want, self.demand.num_nodes, self.demand.settings.get(infra, {}), listed, self.demand.needs)
+
     def _vetted(self, infra: str, want: ResourceSpec, offers: list[Offer]) -> list[Offer]:
         """The checks that need no account. A fault in the request refuses it; a machine at fault is still priced."""
         if infra not in registry.names() or not isinstance(provider := registry.get(infra), Objects):
             return offers
         want = want.model_copy(update={"autostop": Autostop() if self.must_stop else None})  # flags override the task's
-        ask = Ask(want, self.demand.num_nodes, self.demand.settings.get(infra, {}))
+        ask = self._ask(infra, want, [])
         if why := provider.objection(ask):
             raise Unsuitable(why)
         return [

@@ -88,6 +88,7 @@ def _record_attempt(book: Book, plan: offers.Plan) -> Outcome:
         settings={
             key: value for key, value in cluster.demand.settings.items() if key in (choice.offer.cloud, "provision")
         },
+        needs=cluster.demand.needs,
         num_nodes=cluster.num_nodes,
         autostop=cluster.autostop,
         opened_at=book.now,

@@ -79,11 +79,19 @@ class Offer(Answer):
 
 
 @dataclass(frozen=True)
+class Needs:
+    """What a task asks of its machines besides resources. It is stored, so new fields need defaults."""
+
+    fuse: bool = False  # it mounts a bucket
+
+
+@dataclass(frozen=True)
 class Ask:
     want: ResourceSpec
     num_nodes: int = 1
     settings: Mapping[str, Any] = field(default_factory=dict)  # this infra's section of the user's settings
     listed: Sequence[Offer] = ()  # the catalog's answer to `want`, cheapest first, for a provider that `uses_catalog`
+    needs: Needs = field(default_factory=Needs)
 
 
 @dataclass(frozen=True)
@@ -108,6 +116,7 @@ class Attempt:
     cluster_name: str = ""  # for people who read the cloud's console. Never look anything up by it
     resources: ResourceSpec = field(default_factory=ResourceSpec)  # what the offer answered: image, disk, ports, labels
     settings: Mapping[str, Any] = field(default_factory=dict)  # as in `Ask`
+    needs: Needs = field(default_factory=Needs)
 
 
 class NodeState(StrEnum):

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import JsonValue
 from pynamodb.attributes import BooleanAttribute, JSONAttribute, NumberAttribute, UnicodeAttribute
 
-from controlplane.providers.protocol import Offer
+from controlplane.providers.protocol import Needs, Offer
 from controlplane.store.items import Choice, Integer, Item, Json, Key, optional
 from skyless.spec.autostop import Autostop
 from skyless.spec.resources import ResourceSpec
@@ -130,6 +130,7 @@ class Demand:
     settings: dict[str, dict[str, JsonValue]] = field(default_factory=dict)  # by section: clouds, catalog, provision
     first: Region | None = None  # to be tried before all others, whatever its price
     last: Region | None = None
+    needs: Needs = field(default_factory=Needs)
 
 
 ShortfallKind = Literal[
@@ -332,6 +333,7 @@ class Attempt(Item, discriminator="attempt"):
     offer = Json(Offer)  # pins the account, the place and the price
     resources = Json(ResourceSpec)
     settings = Json(dict[str, dict[str, JsonValue]], default=dict)  # its cloud's section, and `provision`
+    needs = optional(Json(Needs))
     num_nodes = Integer()
     had_nodes = Integer(default=0)  # before the current errand
     undoing = BooleanAttribute(default=False)  # the errand takes back a resize that failed

@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from skyless.spec.model import Answer
+from skyless.spec.wire.buckets import BucketMount
 from skyless.spec.wire.ssh import PublicKey
 from skyless.spec.wire.uploads import Mount
 
@@ -167,4 +168,5 @@ class JobBody(Answer):
     envs: dict[str, str]
     mounts: list[Mount]
     checkout: Checkout | None = None
+    buckets: list[BucketMount] = Field([])
     hooks: list[HookBody] = Field([])  # in place of all but `envs`. Each runs in turn, however the last one ended
