@@ -5,7 +5,8 @@ from typing import Self
 from controlplane.ci import statuses
 from controlplane.clusters import sleepers
 from controlplane.clusters.steps import Execution
-from controlplane.jobs import lookup
+from controlplane.jobs import bill, lookup, standing
+from controlplane.jobs.ledger import Ledger
 from controlplane.jobs.orders import call_off
 from controlplane.store.managed import ManagedJob
 from controlplane.store.triggers import Delivery, Trigger
@@ -70,6 +71,13 @@ class Desk:
         """A job keeps its place among the running until its machines are gone."""
         if delivery.job_id is None:
             self.enter(delivery, Status.SKIPPED, delivery.reason if delivery.status is Status.SKIPPED else why)
-        elif delivery.verdict is None:
+        elif delivery.verdict is None and not standing.is_over(job := self.job(delivery)):
+            call_off(self.work, job, f"cancelled by trigger {self.trigger.name}: {why}")
             delivery.verdict, delivery.reason = verdict, why
-            call_off(self.work, self.job(delivery), f"cancelled by trigger {self.trigger.name}: {why}")
+            self.tally(delivery)
+            statuses.report(self.work, self.trigger, delivery)  # now, since its machines may be slow to go
+
+    def tally(self, delivery: Delivery) -> None:
+        ledger = Ledger(self.work, self.job(delivery))
+        delivery.duration = bill.duration(ledger) if standing.began_at(ledger.job) else None
+        delivery.cost = bill.cost(ledger)

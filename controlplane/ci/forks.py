@@ -14,9 +14,16 @@ UNISOLATED = frozenset({"local", "sim", "slurm", "ssh"})
 _EMPTIED = ("secrets", "managed_secrets", "file_mounts", "storage_mounts", "volumes")
 # Each can lend an identity, mount a volume or write a credential.
 _LENDING_SETTINGS = frozenset(
-    {"remote_identity", "use_ssm", "pod_config", "custom_metadata", "auto_mounts", "container_mounts"}
-    | {"post_provision_runcmd", "run_options"}
+    {"remote_identity", "use_ssm", "auto_mounts", "container_mounts", "post_provision_runcmd", "run_options"}
 )
+# So can these, of which only what places or confines a pod is kept.
+_CONFINING: dict[str, Any] = {
+    "custom_metadata": {"labels": True},
+    "pod_config": {
+        "metadata": {"labels": True},
+        "spec": dict.fromkeys(("affinity", "nodeSelector", "runtimeClassName", "securityContext", "tolerations"), True),
+    },
+}
 
 
 def stripped(job: LaunchJobs) -> LaunchJobs:
@@ -39,8 +46,17 @@ def _stripped(task: TaskSpec) -> TaskSpec:
 
 
 def _without_loans(settings: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for written, value in settings.items():
+        if (key := written.strip().lower()) in _CONFINING:
+            kept[written] = _only(value, _CONFINING[key])
+        elif key not in _LENDING_SETTINGS:
+            kept[written] = _without_loans(value) if isinstance(value, Mapping) else value
+    return kept
+
+
+def _only(value: object, allowed: Mapping[str, Any]) -> dict[str, Any]:
+    given = value if isinstance(value, Mapping) else {}
     return {
-        key: _without_loans(value) if isinstance(value, Mapping) else value
-        for key, value in settings.items()
-        if key.strip().lower() not in _LENDING_SETTINGS
+        key: given[key] if part is True else _only(given[key], part) for key, part in allowed.items() if key in given
     }

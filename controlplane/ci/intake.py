@@ -112,13 +112,21 @@ def _live(work: Work, trigger_id: str) -> Trigger:
 
 
 def _once(desk: Desk, marks: list[Key], record: Callable[[Desk], Delivery]) -> tuple[Delivery, bool]:
-    for mark in marks:
-        if seen := desk.work.get(Sighting, mark):
-            return desk.delivery(seen.number), True
+    sightings = [desk.work.get(Sighting, mark) for mark in marks]
+    for seen in filter(None, sightings):
+        earlier = desk.delivery(seen.number)
+        if not (sightings[1:] == [None] and _may_recur(desk, earlier)):
+            return earlier, True
     delivery = record(desk)
-    for mark in marks:
-        desk.work.add(mark, Sighting(workspace=delivery.workspace, owner=delivery.owner, number=delivery.number))
+    for mark, old in zip(marks, sightings, strict=True):
+        sighting = old or desk.work.add(mark, Sighting(workspace=delivery.workspace, owner=delivery.owner))
+        sighting.number = delivery.number
     return delivery, False
+
+
+def _may_recur(desk: Desk, earlier: Delivery) -> bool:
+    """GitLab's pushes tell no time, so one that was undone and is made again has the same body, under a new id."""
+    return desk.rules.source == "gitlab" and earlier.verdict is Status.CANCELLED
 
 
 def _file(desk: Desk, reading: Reading | Irrelevant | InvalidInputError) -> Delivery:

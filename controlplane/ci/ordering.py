@@ -14,12 +14,14 @@ def superseder(move: Move, history: Sequence[Move]) -> Move | None:
 
 
 def precedes(one: Move, other: Move, history: Sequence[Move]) -> bool:
-    if one.commit != other.commit and max(one, other, key=lambda move: move.number).newest:
-        return one.number < other.number
-    # A force push can make a circle of the commits, and a forge may stamp a payload late. Each checks the other.
-    linked = _leads(one.commit, other.before, history) - _leads(other.commit, one.before, history)
+    # A force push can make a circle of the commits, a forge may stamp a payload late, and its API may lag.
+    remade = one.before is None and other.commit is None and one.number > other.number  # a deleted ref, perhaps
+    linked = (_leads(one.commit, other.before, history) and not remade) - _leads(other.commit, one.before, history)
     timed = 0 if one.at is None or other.at is None else (one.at < other.at) - (one.at > other.at)
-    return linked + timed > 0
+    asked = 0
+    if one.commit != other.commit and max(one, other, key=lambda move: move.number).newest:
+        asked = 1 if one.number < other.number else -1
+    return {linked, timed, asked} - {0} == {1}
 
 
 def _leads(start: str | None, end: str | None, history: Sequence[Move]) -> bool:

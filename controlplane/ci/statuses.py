@@ -1,6 +1,6 @@
 """Commit statuses. Each commit and context has one letter, which is revised, so a late "pending" is never sent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
@@ -22,6 +22,8 @@ class Report:
     delivery: int
     project: str
     status: Status
+    fork: bool = False
+    result: "Report | None" = None  # of the latest run of the commit that came to one
 
 
 _REPORT = TypeAdapter(Report)
@@ -34,25 +36,46 @@ def report(work: Work, trigger: Trigger, delivery: Delivery) -> None:
         return
     context = f"skyless/{trigger.name}" + ("" if event.kind == "push" else f" ({event.kind})")
     ref = event.ref if event.fork else event.tag or event.branch
-    new = Report(trigger.id, delivery.number, event.project, Status(event.commit, context, *_say(delivery), ref))
-    delivery.letter_id = outbox.id_of(trigger.id, event.commit, context)
+    status = Status(event.commit, context, *_say(delivery), ref)
+    new = Report(trigger.id, delivery.number, event.project, status, event.fork)
+    # GitLab keeps a status for each ref, and GitHub only one.
+    delivery.letter_id = outbox.id_of(
+        trigger.id, event.commit, context, ref or "" if trigger.rules.forge == "gitlab" else ""
+    )
     letter = work.get(Letter, Letter.key(delivery.letter_id))
-    if letter is None or replaces(new, _REPORT.validate_json(letter.content)):
+    old = _REPORT.validate_json(letter.content) if letter else None
+    new = revised(old, new)
+    if letter and old and new.status == old.status:
+        letter.content = _REPORT.dump_json(new).decode()
+    else:
         outbox.post(work, trigger, TOPIC, _REPORT.dump_json(new).decode(), delivery.letter_id)
         trigger.reported_at = work.now
 
 
-def replaces(new: Report, old: Report) -> bool:
-    """A commit may be tested twice, as on two branches. The later run speaks for it, unless that was cancelled."""
-    if new.delivery == old.delivery:
-        return new != old
-    return new.status.state != "cancelled" and (new.delivery > old.delivery or old.status.state == "cancelled")
+def revised(old: Report | None, new: Report) -> Report:
+    """Of two runs of a commit, as on two branches, the later speaks for it, and a fork's only for want of ours.
+
+    A run that is cancelled gives way to any result.
+    """
+    results = [old and old.result, new if new.status.state in ("succeeded", "failed", "broken") else None]
+    result = max(filter(None, reversed(results)), key=_weight, default=None)
+    if old is None:
+        shown = new
+    elif new.status.state == "cancelled":
+        shown = (result or new) if new.delivery == old.delivery else old
+    else:
+        shown = new if _weight(new) >= _weight(old) or old.status.state == "cancelled" else old
+    return replace(shown, result=result)
+
+
+def _weight(report: Report) -> tuple[bool, int]:
+    return not report.fork, report.delivery
 
 
 def _say(delivery: Delivery) -> tuple[State, str]:
     """All who can see the repository read this, so it quotes no error of a provider or a task file."""
     job, took = f"job {delivery.job_id}", f"{spoken(delivery.duration or 0)}, ${delivery.cost or 0:,.2f}"
-    match delivery.status:
+    match delivery.verdict or delivery.status:
         case DeliveryStatus.WAITING:
             return "waiting", "Waiting for its turn"
         case DeliveryStatus.STARTING:

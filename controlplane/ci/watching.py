@@ -1,8 +1,7 @@
 """Running deliveries: taking in how their jobs stand, and ending those that are out of time."""
 
 from controlplane.ci.desk import Desk
-from controlplane.jobs import bill, lookup, standing
-from controlplane.jobs.ledger import Ledger
+from controlplane.jobs import lookup, standing
 from controlplane.store.managed import ManagedJob
 from controlplane.store.triggers import Delivery
 from skyless.spec.durations import spoken
@@ -44,8 +43,8 @@ def deadline(desk: Desk, delivery: Delivery) -> float | None:
 
 
 def _finish(desk: Desk, delivery: Delivery, job: ManagedJob) -> None:
-    ledger, status = Ledger(desk.work, job), standing.status(job)
-    delivery.duration, delivery.cost = bill.duration(ledger) if standing.began_at(job) else None, bill.cost(ledger)
+    status = standing.status(job)
+    desk.tally(delivery)
     if status is not ManagedJobStatus.CANCELLED:
         delivery.verdict = None  # it had ended by itself when it was called off
     if delivery.verdict:

@@ -36,8 +36,15 @@ def test_in_no_order_of_delivery_does_a_push_outdate_a_later_one(forced_back, ti
             assert survivors == [max(delivered)], seed
 
 
-def test_a_payload_that_was_stamped_late_outdates_nothing():
-    history = [Move(1, "b", "c", at=10), Move(2, "a", "b", at=11)]
+@pytest.mark.parametrize(
+    "history",
+    [
+        pytest.param([Move(1, "b", "c", at=10), Move(2, "a", "b", at=11)], id="stamped late"),
+        pytest.param([Move(1, "b", "c", at=15), Move(2, "a", "b", at=10, newest=True)], id="the API lags"),
+        pytest.param([Move(1, "b", None), Move(2, None, "b")], id="deleted and made again"),
+    ],
+)
+def test_evidence_that_disagrees_or_reads_both_ways_outdates_nothing(history):
     assert [ordering.superseder(move, history) for move in history] == [None, None]
 
 
@@ -120,14 +127,20 @@ def test_any_text_is_a_schedule_or_a_clear_error():
 @pytest.mark.parametrize(
     ("told", "shown"),
     [
-        ([(1, "running"), (2, "running"), (1, "failed"), (2, "succeeded")], (2, "succeeded")),
-        ([(1, "running"), (2, "succeeded"), (1, "failed")], (2, "succeeded")),
-        ([(1, "running"), (2, "running"), (2, "cancelled"), (1, "succeeded")], (1, "succeeded")),
-        ([(1, "running"), (2, "running"), (1, "cancelled")], (2, "running")),
+        ("1 running, 2 running, 1 failed, 2 succeeded", "2 succeeded"),
+        ("1 running, 2 succeeded, 1 failed", "2 succeeded"),
+        ("1 running, 2 running, 2 cancelled, 1 succeeded", "1 succeeded"),
+        ("1 running, 2 running, 1 cancelled", "2 running"),
+        ("1 running, 1 cancelled", "1 cancelled"),
+        ("1 succeeded, 2 running, 2 cancelled", "1 succeeded"),
+        ("1 running, 2 running, 1 succeeded, 2 cancelled", "1 succeeded"),
+        ("1 failed, 9 running, 9 succeeded", "1 failed"),
+        ("9 succeeded, 1 running", "1 running"),
     ],
 )
-def test_of_two_runs_of_one_commit_the_later_speaks_unless_it_was_cancelled(told, shown):
-    standing, *rest = (statuses.Report("t", number, "a/b", Status("c", "x", state, "")) for number, state in told)
-    for report in rest:
-        standing = report if statuses.replaces(report, standing) else standing
-    assert (standing.delivery, standing.status.state) == shown
+def test_of_two_runs_of_one_commit_the_later_speaks_unless_it_was_cancelled_or_a_forks(told, shown):
+    standing = None
+    for number, state in map(str.split, told.split(",")):
+        report = statuses.Report("t", int(number), "a/b", Status("c", "x", state, ""), fork=number == "9")
+        standing = statuses.revised(standing, report)
+    assert f"{standing.delivery} {standing.status.state}" == shown

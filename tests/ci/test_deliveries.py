@@ -108,6 +108,23 @@ def test_the_repository_settles_an_order_that_the_payloads_leave_open(hooks):
     undone.released()
     hook.reaches(1, "CANCELLED")
     assert hook.statuses() == ["CANCELLED", "STARTING"]
+    hooks.repo.set_ref("refs/heads/main", second)
+    hook.job(hook.push(before=first, after=second))  # the very body of the first
+    assert hook.push(before=first, after=second) == 3
+    hook.job(2).released()
+
+
+def test_on_gitlab_each_branch_of_a_commit_gets_its_result(hooks):
+    hook, commit = hooks.create("gitlab", statuses=True), hooks.repo.commit({"a": "1"})
+    runs = [hook.job(hook.push(after=commit, branch=branch)).run() for branch in ("feature", "main")]
+    for machines in runs:
+        machines.end()
+    until(
+        lambda: (
+            {each.ref: each.state for each in hooks.forge.statuses(commit)}
+            == dict.fromkeys(("feature", "main"), "success")
+        )
+    )
 
 
 def test_a_push_that_no_filter_wants_cancels_nothing_and_closing_a_pull_request_does(hooks):
@@ -146,10 +163,10 @@ def test_jobs_past_the_limit_wait_their_turn_and_one_that_runs_too_long_is_ended
     hook.tick(101)
     slow.reaches("CANCELLING")
     assert hook.statuses() == ["RUNNING", "WAITING"]  # its machines still count
+    assert last_status(hooks, one, "failure").description.startswith("Timed out after 10m")
     machines.end("cancelled")
     slow.released()
     assert hook.reaches(1, "FAILED")["reason"] == "it ran past the limit of 10m 0s"
-    assert last_status(hooks, one, "failure").description.startswith("Timed out after 10m")
     hook.reaches(2, "STARTING")
 
 
@@ -164,7 +181,10 @@ def test_a_job_that_never_gets_machines_is_given_up(hooks, monkeypatch):
 
 
 def test_a_forks_pull_request_runs_the_stored_task_with_nothing_of_ours(hooks):
-    lent = {"remote_identity": "trainer", "pod_config": {"spec": {"serviceAccountName": "trainer"}}}
+    lent = {
+        "remote_identity": "trainer",
+        "pod_config": {"spec": {"serviceAccountName": "trainer", "runtimeClassName": "gvisor"}},
+    }
     config = {"aws": {"Remote_Identity": "trainer", "vpc_name": "ci"}, "kubernetes": {"context_configs": {"c": lent}}}
     task = hooks.jobs.task(
         run="stored", secrets={"HF_TOKEN": "s3cret", "GIT_TOKEN": "t"}, envs={"A": "1"}, config=config
@@ -187,7 +207,8 @@ def test_a_forks_pull_request_runs_the_stored_task_with_nothing_of_ours(hooks):
         "true",
     )
     assert (body["checkout"]["commit"], body["checkout"]["url"]) == (commit, hook.made["repo"])
-    assert demand.settings == {"aws": {"vpc_name": "ci"}, "kubernetes": {"context_configs": {"c": {}}}}
+    confined = {"pod_config": {"spec": {"runtimeClassName": "gvisor"}}}
+    assert demand.settings == {"aws": {"vpc_name": "ci"}, "kubernetes": {"context_configs": {"c": confined}}}
     assert not {"local", "sim", "ssh", "slurm"} & set(demand.allowed_clouds)
     assert job.record().sealed_secrets == []
     assert job.boot().told()["secrets"] == {}
@@ -197,10 +218,13 @@ def test_the_task_in_the_commit_is_the_one_that_runs(hooks):
     given = {
         "envs": {"SUITE": "quick"},
         "secrets": {"HF_TOKEN": "s3cret"},
-        "settings": {"allowed_clouds": [hooks.jobs.name]},
+        "settings": {"allowed_clouds": [hooks.jobs.name], "kubernetes": {"allowed_contexts": ["ci"]}},
     }
     hook = hooks.create(statuses=True, job=None, task_in_commit="ci/gpu.yaml", **given)
     text = "\ufeffworkdir: .\r\nenvs:\r\n  SUITE:\r\nrun: tested\r\n"
+    text += (
+        "config: {kubernetes: {allowed_contexts: [prod]}, hooks: [{run: sleep 9d, timeout: 999999, events: [stop]}]}"
+    )
     tested = hooks.repo.commit({"ci/gpu.yaml": text})
     hooks.repo.commit({"ci/gpu.yaml": "run: later"})
     hooks.forge.down = True
@@ -212,6 +236,8 @@ def test_the_task_in_the_commit_is_the_one_that_runs(hooks):
     job = hook.job(1)
     body = body_of(job)
     assert (body["run"], body["envs"]["SUITE"], body["checkout"]["commit"]) == ("tested", "quick", tested)
+    cluster = job.booting()
+    assert (cluster.demand.settings["kubernetes"], cluster.hooks["stop"].seconds) == ({"allowed_contexts": ["ci"]}, 600)
     assert job.boot().told()["secrets"] == {"HF_TOKEN": "s3cret"}
 
 

@@ -9,12 +9,11 @@ from controlplane.ci.forges.github import GitHub
 from controlplane.ci.forges.gitlab import GitLab
 from controlplane.ci.forges.local import OnDisk
 from controlplane.ci.forges.protocol import Forge, Repository
-from skyless.spec.wire.events import ForgeKind
 
 __all__ = ["default_api_url", "forge", "kind_of", "on_disk", "project_of"]
 
 
-def forge(kind: ForgeKind, api_url: str, project: str, token: str | None) -> Forge:
+def forge(kind: str, api_url: str, project: str, token: str | None) -> Forge:
     """With no token it can only read a public repository."""
     return GitHub(api_url, project, token) if kind == "github" else GitLab(api_url, project, token)
 

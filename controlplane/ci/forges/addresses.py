@@ -29,7 +29,7 @@ def kind_of(repo_url: str) -> ForgeKind | None:
     return _KINDS.get(address.host) if address else None
 
 
-def default_api_url(kind: ForgeKind, repo_url: str) -> str | None:
+def default_api_url(kind: str, repo_url: str) -> str | None:
     if (address := _address(repo_url)) is None:
         return None
     if kind == "gitlab":

@@ -15,7 +15,7 @@ _GITLAB_EVENTS = {"push": "Push events", "tag": "Tag push events", "pull_request
 def occasions(trigger: TriggerView) -> str:
     if trigger.cron:
         return f"{trigger.cron} ({trigger.timezone})"
-    return ", ".join(_PLURALS[kind] for kind in trigger.events)
+    return ", ".join(_PLURALS.get(kind, kind) for kind in trigger.events)
 
 
 def trigger_row(trigger: TriggerView) -> Row:

@@ -16,7 +16,7 @@ MAX_FACT_LENGTH = 1000
 class Event(Answer):
     """Its text is what strangers typed. It is stored with its delivery, so a default here is part of the format."""
 
-    kind: EventKind
+    kind: str  # an `EventKind`, or one that a later release adds
     ref: str | None = None  # refs/heads/B, refs/tags/T, refs/pull/N/head or refs/merge-requests/N/head
     commit: str | None = None  # in full, and in lower case. None: wherever the ref stands when its turn comes
     before: str | None = None  # the commit from which the ref moved, if it had one and the source says

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from skyless.spec.model import Answer
-from skyless.spec.wire.events import Event, EventKind, ForgeKind, Source
+from skyless.spec.wire.events import Event
 from skyless.spec.wire.views import Record
 
 NAME = r"[A-Za-z][A-Za-z0-9_-]{0,49}"
@@ -22,9 +22,9 @@ _Patterns = Annotated[tuple[_Line, ...], Field(max_length=MAX_PATTERNS)]
 class Rules(Record):
     """What a trigger wants, and its limits. They are stored with it, so a default here is part of the format."""
 
-    source: Source
+    source: str  # not closed, here, so that a client can list the triggers of a later release
     repo: str | None = None
-    events: tuple[EventKind, ...] = ("push",)
+    events: tuple[str, ...] = ("push",)
     branches: _Patterns = ()  # of a push, or into which a pull request would be merged
     tags: _Patterns = ()
     paths: _Patterns = ()
@@ -35,7 +35,7 @@ class Rules(Record):
     keep_older: bool = False  # a newer push cancels nothing
     max_concurrent: int = Field(3, ge=1, le=MAX_CONCURRENT)
     timeout: int = Field(2 * 3600, ge=1, le=MAX_TIMEOUT_SECONDS)  # seconds from when a job is first RUNNING
-    forge: ForgeKind | None = None  # whose API tells of the repository
+    forge: str | None = None  # whose API tells of the repository
     api_url: str | None = None
 
 
