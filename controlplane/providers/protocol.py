@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol, runtime_checkable
 
+from controlplane.providers.volumes import Attached, Mount, Volume
 from skyless.spec.model import Answer
 from skyless.spec.resources import ResourceSpec
 from skyless.spec.wire.node import IdleLimit
@@ -83,6 +84,7 @@ class Needs:
     """What a task asks of its machines besides resources. It is stored, so new fields need defaults."""
 
     fuse: bool = False  # it mounts a bucket
+    volumes: tuple[Mount, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -232,6 +234,32 @@ class Stoppable(Protocol):
 class OpensPorts(Protocol):
     def open_ports(self, attempt: Attempt) -> None:
         """Let the world reach `attempt.resources.ports`, as `launch` did with those known then. Idempotent."""
+
+
+@runtime_checkable
+class HoldsVolumes(Protocol):
+    """Named volumes belong to no attempt: `terminate` leaves them, and `inventory` does not list them.
+
+    Ephemeral ones are the attempt's, so `launch` makes them and `terminate` removes them.
+    """
+
+    def locate_volume(self, volume: Volume, settings: Mapping[str, Any]) -> Volume:
+        """It with its account, region and zone, and all about it if it is an `existing` one. This changes nothing."""
+
+    def create_volume(self, deployment: str, volume: Volume) -> str:
+        """Its handle. Idempotent on `volume.id`. Any error but `Transient` promises that this call made nothing."""
+
+    def has_volume(self, deployment: str, volume: Volume) -> bool:
+        """Raises when it cannot tell."""
+
+    def delete_volume(self, deployment: str, volume: Volume) -> None:
+        """Idempotent, and called again while `has_volume`. The volume may have no handle yet."""
+
+    def cannot_mount(self, volume: Volume, offer: Offer) -> str | None:
+        """Why not, though the two are in the same place."""
+
+    def attach_volumes(self, attempt: Attempt) -> list[Attached]:
+        """For each of `needs.volumes`, once the nodes run. Idempotent, and `Transient` while it is under way."""
 
 
 @runtime_checkable

@@ -15,6 +15,7 @@ from skyless.spec.statuses import JobStatus, RequestStatus
 from skyless.spec.wire.node import Outcome, RunState
 from skyless.spec.wire.ssh import SshAccess
 from skyless.spec.wire.views import Failure, StrayView
+from skyless.spec.wire.volumes import NodeVolume
 
 
 class Token(Item, discriminator="token"):
@@ -334,6 +335,7 @@ class Attempt(Item, discriminator="attempt"):
     resources = Json(ResourceSpec)
     settings = Json(dict[str, dict[str, JsonValue]], default=dict)  # its cloud's section, and `provision`
     needs = optional(Json(Needs))
+    volumes = optional(Json(list[NodeVolume]))  # once they are attached
     num_nodes = Integer()
     had_nodes = Integer(default=0)  # before the current errand
     undoing = BooleanAttribute(default=False)  # the errand takes back a resize that failed

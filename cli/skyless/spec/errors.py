@@ -59,6 +59,16 @@ class TriggerNotFoundError(SkylessError, ValueError):
     http_status = 404
 
 
+class VolumeNotFoundError(SkylessError, ValueError):
+    """No volume has that name."""
+
+    http_status = 404
+
+
+class VolumeNotReadyError(SkylessError):
+    """The volume could not be made or deleted, is being made or deleted, or is in use."""
+
+
 class BodyTooLargeError(InvalidInputError):
     """A request's body is past its limit."""
 

@@ -14,6 +14,7 @@ from skyless.spec.model import Answer
 from skyless.spec.wire.buckets import BucketMount
 from skyless.spec.wire.ssh import PublicKey
 from skyless.spec.wire.uploads import Mount
+from skyless.spec.wire.volumes import NodeVolume
 
 PROTOCOL = 1
 
@@ -98,6 +99,7 @@ class Assignment(Answer):
     followed: bool  # someone is reading: ship output quickly
     recoverable: bool = False  # a managed job: it gets SIGTERM as soon as the node has notice, and may use all of that
     grace: float | None = None  # with "cancel": seconds from SIGTERM to SIGKILL, in place of the agent's usual few
+    volumes: list[NodeVolume] = Field([])  # all of the cluster's. They take the place of the body's
 
 
 class Standby(Answer):
@@ -169,4 +171,5 @@ class JobBody(Answer):
     mounts: list[Mount]
     checkout: Checkout | None = None
     buckets: list[BucketMount] = Field([])
+    volumes: list[NodeVolume] = Field([])
     hooks: list[HookBody] = Field([])  # in place of all but `envs`. Each runs in turn, however the last one ended
