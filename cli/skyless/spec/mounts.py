@@ -22,7 +22,7 @@ from skyless.spec.fields import (
 from skyless.spec.problem import Problem, mapping, quote
 
 REMOTE_WORKDIR = "~/sky_workdir"
-STORES = ("s3", "gcs", "azure", "r2", "ibm", "oci", "nebius", "coreweave", "vastdata", "hf", "volume")
+STORES = ("s3", "gcs", "azure", "r2", "ibm", "oci", "nebius", "coreweave", "vastdata", "hf", "folder", "volume")
 PRESETS = ("MODEL_CHECKPOINT_RO", "MODEL_CHECKPOINT_RW", "DATASET_RO", "DATASET_RW")
 
 
@@ -106,6 +106,17 @@ class StorageMount(Section):
     persistent: bool | None = None  # unstated: a bucket is kept and a disk is not
     type: Annotated[str, choice(*PRESETS)] | None = None
     config: StorageOptions | None = None
+
+    @property
+    def url(self) -> str | None:
+        return self.source if isinstance(self.source, str) and is_url(self.source) else None
+
+    @property
+    def is_read_only(self) -> bool:
+        options = self.config and (self.config.mount_cached if self.mode == "MOUNT_CACHED" else self.config.mount)
+        if self.mode != "COPY" and options and options.read_only is not None:
+            return options.read_only
+        return self.mode == "COPY" or (self.type or "").endswith("_RO")
 
     def fault(self) -> str | None:
         """Why this bucket cannot be made or mounted as described."""

@@ -37,9 +37,11 @@ class Grant(Answer):
     region: str | None = None
     account: str | None = None  # Azure's storage account
     provider: str | None = None  # of an S3 store, by rclone's name for it
+    virtual_hosted: bool = False  # the S3 store takes the bucket only in the host name, not in the path
     identity: bool = False  # use the node's own cloud identity
     # Empty, with no `identity`: use the job's own secrets if it has this store's usual ones, or else no credentials.
-    # s3: access_key_id, secret_access_key, session_token. gcs: access_token. azure: sas_token or key. hf: token.
+    # s3: access_key_id, secret_access_key, session_token. azure: sas_token or key. hf: token.
+    # gcs: access_token, or service_account_key, which is the JSON of a key file.
     credentials: dict[str, str] = Field({}, repr=False)
     expires_at: float | None = None  # ask again well before then
 
