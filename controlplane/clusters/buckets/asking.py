@@ -41,7 +41,7 @@ def needs_fuse(task: TaskSpec) -> bool:
 
 def folder_of(caller: Caller, task: TaskSpec) -> str | None:
     """A named storage of the task's that is a folder on this computer."""
-    named, work = [mount for mount in buckets_of(task).values() if mount.name], Work()
+    named, work = [mount for mount in buckets_of(task).values() if 0 < len(mount.name or "") < 64], Work()
     work.load(Storage.key(caller.workspace, mount.name or "") for mount in named)
     for mount in named:
         known = work.get(Storage, Storage.key(caller.workspace, mount.name or ""))

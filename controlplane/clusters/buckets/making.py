@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from controlplane.clusters.buckets import named
 from controlplane.providers import stored
@@ -22,11 +22,8 @@ STORES_OF_CLOUDS = {"aws": "s3", "gcp": "gcs"}
 _FALLBACKS = ("s3", "gcs", "r2", "nebius", "coreweave", "vastdata", "oci")
 
 
-@dataclass
 class NotYet(Exception):
     """Call again. The message says what is going on."""
-
-    message: str
 
 
 def make(cluster: Cluster, offer: Offer, use: Use, deadline: float) -> Opened:

@@ -65,4 +65,4 @@ def _has_identity(cluster: Cluster, offer: Offer, settings: Settings) -> bool:
     section = settings.get(offer.cloud, {})
     if offer.cloud == "aws":
         return aws_settings.read(section).instance_profile(cluster.name) is not None
-    return gcp_settings.read(section).service_account(cluster.name, offer.account or "") is not None
+    return gcp_settings.read(section).service_account(offer.account or "", cluster.name) is not None
