@@ -13,6 +13,7 @@ from chalicelib.routes import (
     orders,
     requests,
     session,
+    storage,
     triggers,
     trust,
 )
@@ -29,6 +30,7 @@ __all__ = [
     "orders",
     "requests",
     "session",
+    "storage",
     "tick",
     "triggers",
     "trust",

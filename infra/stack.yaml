@@ -290,6 +290,8 @@ Resources:
               - Effect: Allow
                 Action: s3:GetObject
                 Resource: [{Fn::Sub: "${Bucket.Arn}/tasks/*.brief"}, {Fn::Sub: "${Bucket.Arn}/tasks/*.recipe"}]
+              # For the `source` of named storage.
+              - {Effect: Allow, Action: s3:GetObject, Resource: {Fn::Sub: "${Bucket.Arn}/uploads/*"}}
               # For the jobs that triggers start.
               - {Effect: Allow, Action: s3:PutObject, Resource: {Fn::Sub: "${Bucket.Arn}/tasks/*"}}
               - *number-jobs

@@ -32,7 +32,10 @@ def _task(pusher: Caller, recipe: Recipe, draft: Draft, path: str) -> TaskSpec:
     privileges.require_plain_labels(pusher, {label for want in draft.resources for label in want.labels})
     own = {key: value for key, value in draft.config.items() if key not in SERVER_KEYS}
     # The trigger's settings win, or an identity that they lend to one context could be taken to another.
-    draft = replace(draft, config=merge(own, recipe.settings)).with_sections(workdir=None)
+    if "storage" in own:
+        raise InvalidInputError(f"{path}: config.storage can be set only on the trigger.")
+    lent = merge(recipe.settings, {"storage": {"shared_only": True}})
+    draft = replace(draft, config=merge(own, lent)).with_sections(workdir=None)
     draft = draft.with_variables({**recipe.envs}, {**recipe.secrets})
     if missing := draft.missing():
         raise InvalidInputError(f"{path}: no value for {', '.join(missing)}. Give the trigger one: --env or --secret.")

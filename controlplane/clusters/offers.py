@@ -31,6 +31,7 @@ from skyless.spec.autostop import Autostop
 from skyless.spec.errors import InvalidInputError, ResourcesUnavailableError
 from skyless.spec.infra import CLOUDS, describe_place
 from skyless.spec.resources import ResourceSpec
+from skyless.spec.stores import FOLDER_INFRAS
 
 REASONS_SHOWN = 12
 REASON_LENGTH = 600
@@ -117,9 +118,13 @@ class _Search:
         return Source.named(self.demand.settings.get("catalog", {}).get("url"))
 
     def allowed(self, infra: str) -> bool:
+        if self.demand.needs.folder and infra not in FOLDER_INFRAS:
+            return False
         return self.demand.allowed_clouds is None or infra in self.demand.allowed_clouds
 
     def usable(self, infra: str) -> Check:
+        if (folder := self.demand.needs.folder) and infra not in FOLDER_INFRAS:
+            return Check(False, f"storage {folder} is a folder on this computer, which only local and sim can reach")
         if infra not in self._checks:
             forbidden = Check(False, "it is not in allowed_clouds, in your settings")
             self._checks[infra] = check(infra, self.demand.settings.get(infra)) if self.allowed(infra) else forbidden

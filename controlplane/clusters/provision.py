@@ -6,6 +6,8 @@ far things have come.
 
 from controlplane.clusters import errands, machines, offers, refusals, requests, steps, sweep, teardown, views
 from controlplane.clusters.book import Book
+from controlplane.clusters.buckets import readying
+from controlplane.clusters.buckets.making import NotYet
 from controlplane.clusters.errands import BOOT_SECONDS, RETRY_SECONDS
 from controlplane.clusters.settle import change
 from controlplane.clusters.steps import DONE, Execution, Outcome
@@ -22,7 +24,7 @@ from controlplane.providers.protocol import (
 from controlplane.store.items import new_id
 from controlplane.store.records import Attempt, Errand, Phase, Shortfall, ShortfallKind
 from controlplane.teams import credentials
-from skyless.spec.errors import ResourcesUnavailableError
+from skyless.spec.errors import ResourcesUnavailableError, SkylessError, StorageError
 
 MAX_EXTENSIONS = 5
 MAX_FAILED_BOOTS = 2
@@ -49,7 +51,20 @@ def choose(execution: Execution) -> Outcome:
     refusals.reorder(cluster.workspace, plan)
     standing = {cluster.demand.first: -1, cluster.demand.last: 1}
     plan.choices.sort(key=lambda choice: standing.get(offers.region(choice.offer), 0))
+    try:
+        if first := next((each for each in plan.choices if not refusals.covers(each.offer, cluster.refusals)), None):
+            readying.ready(cluster, first.offer, cluster.demand.settings)
+    except (NotYet, readying.Unready) as error:
+        hitch = error
+        return steps.fenced(execution, lambda book: _without_buckets(book, hitch))
     return steps.fenced(execution, lambda book: _record_attempt(book, plan))
+
+
+def _without_buckets(book: Book, hitch: NotYet | readying.Unready) -> Outcome:
+    if isinstance(hitch, NotYet) or (hitch.passing and book.cluster.retry_until_up):
+        book.say(str(hitch))
+        return Outcome("wait", 1 if isinstance(hitch, NotYet) else RETRY_SECONDS)
+    return _give_up(book, "scarce" if hitch.passing else "rejected", StorageError(str(hitch)))
 
 
 def _resume(book: Book) -> Outcome:
@@ -217,7 +232,7 @@ def _note_clearing(book: Book, attempt_id: str, trouble: str | None) -> Outcome:
     return _give_up(book, "scarce", error)
 
 
-def _give_up(book: Book, kind: ShortfallKind, error: ResourcesUnavailableError) -> Outcome:
+def _give_up(book: Book, kind: ShortfallKind, error: SkylessError) -> Outcome:
     book.cluster.shortfall = Shortfall(kind, requests.failure(error).message)
     teardown.begin(book, terminate=True, why="no machines could be had", error=error)
     return DONE

@@ -14,9 +14,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from controlplane.clusters import autostop, privileges
 from controlplane.clusters.book import FOLLOW_SECONDS, Book
+from controlplane.clusters.buckets import asking
 from controlplane.providers import registry
+from controlplane.providers.protocol import Needs
 from controlplane.storage import uploads
 from controlplane.store import blobs, vault
+from controlplane.store.buckets import Use
 from controlplane.store.records import Demand, Hooks, Job
 from controlplane.teams.tokens import Caller
 from skyless.spec.errors import ClusterNotUpError, InvalidInputError, NotSupportedError, PermissionDeniedError
@@ -54,6 +57,7 @@ class Submission:
     sets_task_id: bool
     git_commit: str | None
     hooks: dict[str, Hooks] = field(default_factory=dict)
+    buckets: tuple[Use, ...] = ()
 
 
 def read_task(caller: Caller, order: Submit) -> TaskSpec:
@@ -88,7 +92,8 @@ def demand(caller: Caller, task: TaskSpec) -> Demand:
     allowed, clouds = task.config.get("allowed_clouds"), None
     if isinstance(allowed, list):
         clouds = tuple("kubernetes" if name == "k8s" else name for name in (str(each).lower() for each in allowed))
-    return Demand(task.resources, task.num_nodes, task.ordered, clouds, settings)
+    needs = Needs(fuse=asking.needs_fuse(task), folder=asking.folder_of(caller, task))
+    return Demand(task.resources, task.num_nodes, task.ordered, clouds, settings, needs=needs)
 
 
 def prepare(caller: Caller, order: Submit, task: TaskSpec) -> Submission:
@@ -98,7 +103,10 @@ def prepare(caller: Caller, order: Submit, task: TaskSpec) -> Submission:
     with_setup = isinstance(order, Launch) and not order.no_setup
     envs = {name: value for name, value in task.envs.items() if name not in task.secrets}
     checkout = _checkout(order, task)
-    bare = JobBody(setup=None, run=task.run or None, envs=envs, mounts=order.mounts, checkout=checkout)
+    asked = asking.read(caller, task, order.mounts)
+    bare = JobBody(
+        setup=None, run=task.run or None, envs=envs, mounts=asked.files, checkout=checkout, buckets=asked.mounts
+    )
     return Submission(
         name=task.name,
         submitter=caller.user,
@@ -109,6 +117,7 @@ def prepare(caller: Caller, order: Submit, task: TaskSpec) -> Submission:
         sets_task_id="SKYPILOT_TASK_ID" in task.envs,
         git_commit=(checkout and checkout.commit) or order.git_commit,
         hooks=store_hooks(caller, _read_hooks(task), envs) if isinstance(order, Launch) else {},
+        buckets=asked.uses,
     )
 
 
@@ -146,7 +155,7 @@ def put(caller: Caller, text: str, suffix: str = "") -> str:
 
 
 def _store(caller: Caller, body: JobBody) -> Body | None:
-    has_files = bool(body.mounts or body.checkout)
+    has_files = bool(body.mounts or body.checkout or body.buckets)
     if not (body.setup or body.run or has_files):
         return None
     key = put(caller, _safe_for_older_agents(body).model_dump_json())
@@ -200,4 +209,5 @@ def enqueue(book: Book, submission: Submission, body: Body | None, gpus: float |
         followed_until=book.now + FOLLOW_SECONDS,
     )
     book.work.add(Job.key(cluster.id, number), job)
+    asking.attach(book.work, cluster, submission.buckets)
     return [number]

@@ -2,6 +2,7 @@
 
 from controlplane.clusters import hooks, machines, requests, steps
 from controlplane.clusters.book import Book
+from controlplane.clusters.buckets import named
 from controlplane.clusters.settle import change
 from controlplane.clusters.steps import DONE, Execution, Outcome
 from controlplane.providers import registry
@@ -140,6 +141,7 @@ def _forget(book: Book) -> None:
     book.enter(Phase.GONE)
     cluster.demand, cluster.refusals = None, []
     executions.drive(work, cluster, None)
+    named.let_go(work, cluster)
     work.delete(work.need(Name, Name.key(*names)))
     former = work.get(Name, Name.former_key(*names))
     if former is None:

@@ -8,6 +8,7 @@ from controlplane.ci import post, statuses
 from controlplane.ci import steps as trigger_steps
 from controlplane.ci.notifications import sending
 from controlplane.clusters import arrival, performing, provision, steps, teardown
+from controlplane.clusters.buckets import letters as bucket_letters
 from controlplane.clusters.steps import Execution, Outcome, Superseded
 from controlplane.jobs import orders as job_orders
 from controlplane.jobs import steps as job_steps
@@ -17,7 +18,7 @@ from controlplane.telemetry import logger
 # A step adds about 10 events to a history that fails at 25,000, and under 60 if it is retried to the last.
 MAX_STEPS = 400
 
-COURIERS: dict[str, post.Courier] = {statuses.TOPIC: statuses.send, **sending.COURIERS}
+COURIERS: dict[str, post.Courier] = {statuses.TOPIC: statuses.send, **sending.COURIERS, **bucket_letters.COURIERS}
 STEPS: dict[str, Callable[[Execution], Outcome]] = {
     "provision.choose": provision.choose,
     "provision.call_provider": provision.call_provider,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from controlplane.clusters import keepers
+from controlplane.clusters.buckets import named
 from controlplane.clusters.steps import DONE, Execution, Outcome
 from controlplane.jobs import course, inquiries, news, standing
 from controlplane.jobs.inquiries import Findings
@@ -39,6 +40,7 @@ def _decide(ledger: Ledger, findings: Findings) -> Outcome:
         work.delete(work.need(JobEntry, JobEntry.key(job, None, unreleased=True)))
         executions.drive(work, job, None)
         set_due(job, None)
+        named.let_go(work, job)
         return DONE
     if ledger.again:
         outcome = Outcome("again")

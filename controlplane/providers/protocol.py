@@ -84,6 +84,7 @@ class Needs:
     """What a task asks of its machines besides resources. It is stored, so new fields need defaults."""
 
     fuse: bool = False  # it mounts a bucket
+    folder: str | None = None  # a named storage that only the nodes on this computer can reach
     volumes: tuple[Mount, ...] = ()
 
 

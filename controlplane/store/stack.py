@@ -88,6 +88,7 @@ class Stack:
     endpoint: str  # where nodes reach the API; empty in the API's own function, which cannot refer to itself
     credentials_parameter: str = ""  # holds the key that opens stored credentials; empty in the local home
     credentials_key: str = ""  # its public half, which seals them
+    buckets_role: str = ""  # through which the worker reaches users' S3 buckets, if `deploy` was given any
 
     @classmethod
     def described_by(cls, variables: Mapping[str, str], aws: Aws) -> "Stack":
@@ -103,6 +104,7 @@ class Stack:
             endpoint=variables.get("SKYLESS_NODE_ENDPOINT", ""),
             credentials_parameter=variables.get("SKYLESS_CREDENTIALS_PARAMETER", ""),
             credentials_key=variables.get("SKYLESS_CREDENTIALS_KEY", ""),
+            buckets_role=variables.get("SKYLESS_BUCKETS_ROLE", ""),
         )
 
 

@@ -85,7 +85,7 @@ def test_bad_paths_queries_and_bodies_are_the_callers_fault(plane):
 
 
 def test_what_is_not_honoured_yet_is_refused_by_the_control_plane_too(plane):
-    task = {"file_mounts": {"/data": "s3://bucket"}}
+    task = {"file_mounts": {"/data": "ftp://bucket"}}
     assert plane.order("launch", "buckets", task=task, status=409)["type"] == "NotSupportedError"
 
 

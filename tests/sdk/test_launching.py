@@ -80,7 +80,7 @@ def test_the_workdirs_commit_is_recorded(fake, tmp_path):
         ({}, {"clone_disk_from": "other"}, exceptions.NotSupportedError),
         ({}, {"resize": True}, exceptions.InvalidInputError),
         ({}, {"idle_minutes_to_autostop": -5}, exceptions.InvalidInputError),
-        ({"file_mounts": {"/data": "s3://bucket/data"}}, {}, exceptions.NotSupportedError),
+        ({"file_mounts": {"/data": "ftp://bucket/data"}}, {}, exceptions.NotSupportedError),
         ({"workdir": "missing"}, {}, exceptions.InvalidInputError),
         ({"secrets": {"KEY": "x" * 70_000}}, {}, exceptions.InvalidInputError),
     ],

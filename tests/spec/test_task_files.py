@@ -145,7 +145,7 @@ def test_an_unfinished_bucket_is_a_warning(validate):
     ("written", "warned", "refused"),
     [
         ("workdir: .\nfile_mounts: {/a: b}\nresources: {autostop: 5}\nconfig: {aws: {vpc_name: a}}", [], []),
-        ("file_mounts: {/a: 's3://b', /c: {name: d}}", [], ["file_mounts", "file_mounts"]),
+        ("file_mounts: {/a: 'ftp://b', /c: {name: d}}", [], ["file_mounts", "file_mounts"]),
         ("volumes: {/a: b}\nworkdir: {url: 'https://example.com/a'}", [], ["volumes"]),
         ("workdir: {url: 'https://me:password@example.com/a'}", [], ["workdir"]),
         ("secrets: ['secrets:workspace.KEY']", [], ["managed_secrets"]),

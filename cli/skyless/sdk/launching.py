@@ -27,7 +27,13 @@ from skyless.spec.wire.launch import Launch, Plan, Submit
 from skyless.spec.wire.views import Handle, Planned
 
 OFFERS_DESCRIBED = 5
-PLANNED_ON = ("resources", "ordered", "num_nodes", "config")  # the parts of a task that decide its offers
+PLANNED_ON = (
+    "resources",
+    "ordered",
+    "num_nodes",
+    "storage_mounts",
+    "config",
+)  # the parts of a task that decide its offers
 
 Submitted = RequestId[tuple[int | None, Handle | None]]
 

@@ -12,8 +12,9 @@ from skyless.sdk.bucket import Bucket
 from skyless.sdk.results import checked
 from skyless.sdk.terminal import Spinner, is_terminal, say
 from skyless.spec.errors import InvalidInputError
-from skyless.spec.mounts import REMOTE_WORKDIR
+from skyless.spec.mounts import REMOTE_WORKDIR, is_url
 from skyless.spec.task import GitWorkdir, TaskSpec
+from skyless.spec.task_buckets import buckets_of, local_sources
 from skyless.spec.wire.launch import MAX_INLINE_TASK_BYTES, MAX_SECRET_BYTES, UploadedTask
 from skyless.spec.wire.uploads import Mount
 
@@ -62,7 +63,9 @@ def _check_secrets(of_each_task: list[frozenset[tuple[str, str]]]) -> None:
 
 
 def _sources(spec: TaskSpec) -> tuple[tuple[str, Path], ...]:
-    sources = [(destination, _local(source)) for destination, source in spec.file_mounts.items()]
+    sources = [(destination, _local(source)) for destination, source in spec.file_mounts.items() if not is_url(source)]
+    for bucket in buckets_of(spec).items():
+        sources += [(upload, _local(path)) for upload, path in local_sources(*bucket).items()]
     if isinstance(spec.workdir, str):
         workdir = _local(spec.workdir)
         if not os.path.isdir(workdir):

@@ -11,6 +11,7 @@ from skyless.spec.pod_config import overlay
 from skyless.spec.problem import Problem, UnknownKey, mapping, quote, under
 from skyless.spec.resources import cloud_name
 from skyless.spec.source import typed
+from skyless.spec.stores import REMOTE_STORES, read_storage_settings
 
 # They set up SkyPilot's own API server, and may hold its credentials.
 SERVER_KEYS = frozenset({"api_server", "daemons", "dashboard", "db", "metrics", "plugins", "rbac", "workspaces"})
@@ -33,6 +34,7 @@ _SECTION_KEYS = {
     "nvidia_gpus": "disable_ecc",
     "provision": "ssh_timeout ssh_deadline install_conda",
     "catalog": "url",
+    "storage": f"{' '.join(REMOTE_STORES)} shared_only",
 }
 SECTION_KEYS = {section: frozenset(keys.split()) for section, keys in _SECTION_KEYS.items()}
 _SECTIONS = frozenset({*SECTION_KEYS, *CLOUDS, "api", "jobs", "serve", "logs", "data", "workspace_config"})
@@ -90,6 +92,8 @@ def _read(key: str, value: Any) -> Any:
         return hooks
     json_data(mapping(value) if key in _SECTIONS else value)  # first, since it bounds the depth
     data = json_data(typed(value))
+    if key == "storage":
+        read_storage_settings(data)
     if key == "provision":
         _check_seconds(data, "ssh_timeout", "ssh_deadline")
     return data

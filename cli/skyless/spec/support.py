@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skyless.spec.git import check_ref, check_url
-from skyless.spec.mounts import GitWorkdir, is_url
-from skyless.spec.problem import Problem, quote
+from skyless.spec.mounts import GitWorkdir
+from skyless.spec.problem import Problem
 from skyless.spec.task import TaskSpec
+from skyless.spec.task_buckets import bucket_faults
 
 _IGNORED_SETTINGS = ("docker", "nvidia_gpus", "logs")
 _SERVED_CLOUDS = ("local", "sim", "aws", "gcp", "kubernetes", "ssh", "slurm")
@@ -51,20 +52,10 @@ def git_fault(task: TaskSpec) -> str | None:
 
 
 def _refusals(task: TaskSpec) -> list[str]:
-    fetch = 'Download the data in "setup".'
     fault = git_fault(task) or ""
     table = [
-        *(
-            (
-                is_url(source),
-                f"file_mounts: copying from a bucket or URL to {quote(path)} is not supported yet. {fetch}",
-            )
-            for path, source in task.file_mounts.items()
-        ),
-        *(
-            (True, f"file_mounts: the bucket at {quote(path)} is not supported yet. {fetch}")
-            for path in task.storage_mounts
-        ),
+        *((True, refusal) for refusal in bucket_faults(task)),
+        (any(mount.store == "volume" for mount in task.storage_mounts.values()), "store: volume: not supported yet."),
         (task.volumes, "volumes: not supported yet."),
         (fault, fault),
         (task.managed_secrets, "managed_secrets: not supported yet. Give each value with --secret."),
