@@ -8,6 +8,7 @@ from controlplane.teams.tokens import ADMIN, Caller
 from skyless.spec.errors import InvalidInputError, PermissionDeniedError
 from skyless.spec.infra import known_cloud
 from skyless.spec.problem import Problem
+from skyless.spec.stores import CREDENTIALS_SUFFIX, store_of_credentials
 from skyless.spec.wire.credentials import CredentialsPage, CredentialsView, Removed, SetCredentials
 
 
@@ -19,6 +20,8 @@ def _admin(call: Call) -> Caller:
 
 
 def _infra(call: Call) -> str:
+    if call.path("infra").endswith(CREDENTIALS_SUFFIX) and (store := store_of_credentials(call.path("infra"))):
+        return store + CREDENTIALS_SUFFIX
     try:
         return known_cloud(call.path("infra"))
     except Problem as problem:

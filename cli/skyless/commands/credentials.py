@@ -11,6 +11,7 @@ from skyless.sdk.terminal import say, warn
 from skyless.spec.infra import known_cloud
 from skyless.spec.problem import Problem
 from skyless.spec.settings import load_settings
+from skyless.spec.stores import CREDENTIALS_SUFFIX, store_of_credentials
 from skyless.spec.wire.credentials import CredentialsView, SetCredentials
 
 _LOCAL = "The local control plane stores no credentials. It just uses your own."
@@ -20,6 +21,8 @@ _AWS = "AWS needs no stored credentials: the workers have a role in the account 
 def _infra(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
     if value is not None and "/" in value:
         raise click.BadParameter("name the whole infra, such as k8s. Its settings choose the contexts or pools.")
+    if value is not None and (store := store_of_credentials(value)):
+        return store + CREDENTIALS_SUFFIX
     try:
         return None if value is None else known_cloud(value)
     except Problem as problem:
@@ -28,7 +31,7 @@ def _infra(ctx: click.Context, param: click.Parameter, value: str | None) -> str
 
 @click.group()
 def credentials() -> None:
-    """Give a hosted control plane credentials for Kubernetes, GCP, SSH pools and Slurm. For admins."""
+    """Give a hosted control plane credentials for Kubernetes, GCP, SSH pools, Slurm and stores. For admins."""
 
 
 @credentials.command("set")
@@ -37,18 +40,21 @@ def credentials() -> None:
 @options.yes_option
 @options.output_option
 def set_(infra: str, config: tuple[str, ...], yes: bool, output: str) -> None:
-    """Gather this machine's credentials for INFRA, and store them for the workers in place of any earlier ones."""
+    """Gather this machine's credentials for INFRA, and store them for the workers in place of any earlier ones.
+
+    INFRA may also be a store of buckets: s3, gcs, azure, r2, ibm, oci, nebius, coreweave, vastdata or hf.
+    """
     settings = load_settings(overrides=config)
     for warning in settings.warnings:
         warn(warning)
+    store = store_of_credentials(infra)
+    section = settings.get(f"storage.{store}" if store else infra, {})
     key, view = api.public_key(), None
     if key is None or infra == "aws":
         say(_LOCAL if key is None else _AWS)
     else:
         earlier = _find(infra)
-        given = SetCredentials(
-            **carry_out("gather", yes, infra=infra, settings=settings.get(infra, {}), public_key=key)
-        )
+        given = SetCredentials(**carry_out("gather", yes, infra=infra, settings=section, public_key=key))
         _show(infra, given.regions, earlier.regions if earlier else {})
         if not yes:
             confirm("Store them?")
@@ -56,11 +62,13 @@ def set_(infra: str, config: tuple[str, ...], yes: bool, output: str) -> None:
         say(f"Stored the credentials for {infra}.", "32")
     if output == "json":
         print_json({"infra": infra, "stored": view is not None, "regions": view.regions if view else {}})
-    suggest(("See whether they work", f"check {infra}"))
+    if not store:
+        suggest(("See whether they work", f"check {infra}"))
 
 
 def _show(infra: str, regions: dict[str, str], earlier: dict[str, str]) -> None:
-    say(f"These credentials for {infra} will be stored, encrypted for the workers. Every user's tasks can run on:")
+    reach = "They open:" if store_of_credentials(infra) else "Every user's tasks can run on:"
+    say(f"These credentials for {infra} will be stored, encrypted for the workers. {reach}")
     for name, line in regions.items():
         say(f"  {name}: {line}")
         if earlier.get(name, line) != line:

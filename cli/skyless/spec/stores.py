@@ -81,6 +81,12 @@ def parse_address(source: str) -> Address:
     return Address(store, _bucket(bucket), _prefix(prefix), region)
 
 
+def store_of_credentials(name: str) -> str | None:
+    """The store that a name given to `credentials` means, with its suffix or without."""
+    store = name.strip().lower().removesuffix(CREDENTIALS_SUFFIX)
+    return SCHEMES.get(store) or (store if store in REMOTE_STORES else None)
+
+
 def check_storage_name(name: str) -> str:
     if not _NEW_NAME.fullmatch(name):
         rule = '3 to 63 small letters, digits, "-", "_" and ".", with a letter or digit at each end'

@@ -7,6 +7,7 @@ from controlplane.hosting.aws.buckets import Bucket
 from controlplane.hosting.aws.cloudformation import Stack
 from controlplane.hosting.aws.dialogue import Dialogue
 from controlplane.hosting.aws.names import Names
+from controlplane.store.buckets import Storage
 from controlplane.store.items import connect
 from controlplane.store.managed import ManagedJob
 from controlplane.store.records import Cluster, Infras, Phase
@@ -40,6 +41,8 @@ def destroy(user: Dialogue, *, name: str, region: str | None, profile: str | Non
             user.warn(f"{infra} cannot be asked for leftovers, since its credentials were removed.")
     user.say(f"This removes {name} from {account}: its API, functions and their logs, roles, alarms and code.")
     user.say(f"It also deletes, for good, {data}." if delete_data else f"It keeps {data}.")
+    if has_table and (kept := _named_storage()):
+        user.warn(f"These buckets that it made stay, and go on costing money: {', '.join(kept)}. See `storage delete`.")
     user.confirm(f"Destroy {name}?")
 
     try:
@@ -85,6 +88,11 @@ def _managed_jobs() -> list[str]:
     connect()
     found = ManagedJob.scan(ManagedJob.machine.exists(), consistent_read=True)
     return [f"job {job.number} ({job.name}) of {job.owner}" for job in sorted(found, key=lambda job: job.number)]
+
+
+def _named_storage() -> list[str]:
+    connect()
+    return sorted(each.location for each in Storage.scan(Storage.proof.exists(), consistent_read=True))
 
 
 def _used() -> list[str]:

@@ -10,21 +10,30 @@ from controlplane.hosting.aws.dialogue import Dialogue
 from controlplane.providers.protocol import ProviderError, Unsuitable
 from controlplane.store import envelopes
 from skyless.spec.errors import NoCloudAccessError, NotSupportedError
+from skyless.spec.stores import CREDENTIALS_SUFFIX
 
 
 def gather(user: Dialogue, *, infra: str, settings: dict[str, Any], public_key: str) -> dict[str, Any]:
     """Returns the fields of a `SetCredentials`."""
-    module = _module(infra)
     user.doing(f"Gathering your credentials for {infra}")
     try:
-        document = module.gather(user, settings)
-        regions = module.regions(document)
+        document, regions = _gather(user, infra, settings)
     except (ProviderError, Unsuitable) as error:
         raise NoCloudAccessError(f"Your credentials for {infra} could not be gathered: {error}") from None
     if not regions:
         raise NoCloudAccessError(f"This machine has no credentials for {infra}, so there is nothing to store.")
     sealed = envelopes.seal(json.dumps(document), public_key, infra)
     return {"public_key": public_key, "sealed": sealed, "regions": regions}
+
+
+def _gather(user: Dialogue, infra: str, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    if infra.endswith(CREDENTIALS_SUFFIX):
+        from controlplane.providers.stores import credentials
+
+        return credentials.gather(user, infra.removesuffix(CREDENTIALS_SUFFIX), settings)
+    module = _module(infra)
+    document = module.gather(user, settings)
+    return document, module.regions(document)
 
 
 def _module(infra: str) -> ModuleType:

@@ -92,4 +92,4 @@ def _hosted(
 
 def _less_secrets(login: stored.Document) -> stored.Document:
     """Where the store is may be known only from its credentials' files."""
-    return {key: login[key] for key in ("endpoint", "region") if login.get(key)}
+    return {key: login[key] for key in ("endpoint", "region", "account") if login.get(key)}

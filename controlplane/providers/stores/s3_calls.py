@@ -63,6 +63,7 @@ def _client(name: str, endpoint: str | None, region: str, keys: tuple[tuple[str,
         ignore_configured_endpoint_urls=True,
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
+        user_agent_extra="skyless-buckets",
         s3={"addressing_style": addressing},
     )
     with _lock:

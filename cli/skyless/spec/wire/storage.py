@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from skyless.spec.model import Answer, Model
+from skyless.spec.wire.views import Record
 
 
 class StorageStatus(StrEnum):
@@ -11,7 +12,7 @@ class StorageStatus(StrEnum):
     DELETING = "DELETING"
 
 
-class StorageView(Answer):
+class StorageView(Record):
     name: str
     launched_at: int  # when a task last began to use it
     store: list[str]  # always one
