@@ -27,6 +27,10 @@ Parameters:
     Type: String
     Default: ""
     Description: The ARNs of the roles that machines may be given, with commas between them.
+  Buckets:
+    Type: String
+    Default: ""
+    Description: The ARNs of the S3 buckets that tasks may use, and of their objects, with commas between them.
   CredentialsKey:
     Type: String
     Default: ""
@@ -38,6 +42,7 @@ Conditions:
   HasPublicUrl: {Fn::Not: [{Fn::Equals: [{Ref: PublicUrl}, ""]}]}
   HasAlarmEmail: {Fn::Not: [{Fn::Equals: [{Ref: AlarmEmail}, ""]}]}
   HasJobRoles: {Fn::Not: [{Fn::Equals: [{Ref: JobRoles}, ""]}]}
+  HasBuckets: {Fn::Not: [{Fn::Equals: [{Ref: Buckets}, ""]}]}
   KeepsCredentials: {Fn::Not: [{Fn::Equals: [{Ref: CredentialsKey}, ""]}]}
   HasVpc: {Fn::Not: [{Fn::Equals: [{Fn::Join: ["", {Ref: Subnets}]}, ""]}]}
 
@@ -344,6 +349,7 @@ Resources:
         Environment:
           Variables:
             <<: *variables
+            SKYLESS_BUCKETS_ROLE: {Fn::If: [HasBuckets, {Fn::GetAtt: [BucketsRole, Arn]}, ""]}
             SKYLESS_NODE_ENDPOINT: &endpoint
               Fn::If:
                 - HasPublicUrl
@@ -355,6 +361,45 @@ Resources:
       VpcConfig: &vpc # empty lists take a function out of its VPC
         SubnetIds: {Fn::If: [HasVpc, {Ref: Subnets}, []]}
         SecurityGroupIds: {Fn::If: [HasVpc, {Ref: SecurityGroups}, []]}
+
+  # The worker assumes it to reach users' buckets, and with a session policy to give a node one of them.
+  BucketsRole:
+    Type: AWS::IAM::Role
+    Condition: HasBuckets
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Principal: {AWS: {Fn::GetAtt: [WorkerRole, Arn]}}}
+      Policies:
+        - PolicyName: buckets
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - s3:AbortMultipartUpload
+                  - s3:CreateBucket
+                  - s3:DeleteBucket
+                  - s3:DeleteObject
+                  - s3:DeleteObjectVersion
+                  - s3:GetBucketLocation
+                  - s3:GetBucketTagging
+                  - s3:GetObject
+                  - s3:ListBucket
+                  - s3:ListBucketMultipartUploads
+                  - s3:ListBucketVersions
+                  - s3:ListMultipartUploadParts
+                  - s3:PutBucketTagging
+                  - s3:PutObject
+                Resource: {Fn::Split: [",", {Ref: Buckets}]}
+              - Effect: Deny # whatever the patterns match
+                Action: s3:*
+                Resource:
+                  - {Fn::GetAtt: [Bucket, Arn]}
+                  - {Fn::Sub: "${Bucket.Arn}/*"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:s3:::${CodeBucket}"}
+                  - {Fn::Sub: "arn:${AWS::Partition}:s3:::${CodeBucket}/*"}
 
   MachineRole:
     Type: AWS::IAM::Role

@@ -24,9 +24,11 @@ _EXPORTS = {
     "sdk.launching": "OptimizeTarget exec launch",
     "sdk.lifecycle": "autostop down start stop",
     "sdk.logs": "download_logs tail_logs",
+    "sdk.named_storage": "storage_delete storage_ls",
     "sdk.optimize": "optimize",
     "sdk.resources": "Resources",
     "sdk.results": "RequestId get stream_and_get",
+    "sdk.storage": "Storage StorageMode StoreType",
     "sdk.task": "Task",
     "spec.statuses": "AutostopWaitFor ClusterStatus JobStatus ManagedJobStatus RequestStatus StatusRefreshMode",
 }
@@ -62,11 +64,16 @@ if TYPE_CHECKING:
     from skyless.sdk.lifecycle import stop as stop
     from skyless.sdk.logs import download_logs as download_logs
     from skyless.sdk.logs import tail_logs as tail_logs
+    from skyless.sdk.named_storage import storage_delete as storage_delete
+    from skyless.sdk.named_storage import storage_ls as storage_ls
     from skyless.sdk.optimize import optimize as optimize
     from skyless.sdk.resources import Resources as Resources
     from skyless.sdk.results import RequestId as RequestId
     from skyless.sdk.results import get as get
     from skyless.sdk.results import stream_and_get as stream_and_get
+    from skyless.sdk.storage import Storage as Storage
+    from skyless.sdk.storage import StorageMode as StorageMode
+    from skyless.sdk.storage import StoreType as StoreType
     from skyless.sdk.task import Task as Task
     from skyless.spec.statuses import AutostopWaitFor as AutostopWaitFor
     from skyless.spec.statuses import ClusterStatus as ClusterStatus

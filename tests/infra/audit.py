@@ -76,7 +76,8 @@ class Audit:
 
     def _calling(self, call):
         def audited(client, operation, parameters):
-            if _running.get() is None:
+            # Users' buckets are called with other credentials than the function's, or through a role that trusts it.
+            if _running.get() is None or "skyless-buckets" in (client.meta.config.user_agent_extra or ""):
                 return call(client, operation, parameters)
             service = client.meta.service_model.service_name
             self._require(*permissions.of_call(service, operation, parameters, client.meta.region_name))

@@ -37,6 +37,9 @@ SECTIONS = {
     "Managed jobs": {
         "jobs": ("jobs.group:jobs", "Run jobs that survive the loss of their machines: launch, queue, logs, cancel."),
     },
+    "Data": {
+        "storage": ("storage:storage", "List and delete named storage."),
+    },
     "CI and notifications": {
         "triggers": ("triggers.group:triggers", "Run a task on every push, pull request or night."),
         "trust": ("trust:trust", "Let GitHub Actions or GitLab CI log in with no stored key."),
@@ -55,7 +58,7 @@ SECTIONS = {
         "completion": ("completion:completion", "Print a completion script for bash, zsh or fish."),
     },
 }
-NOT_YET = ("cost-report", "dashboard", "local", "serve", "storage", "volume", "volumes", "workspace")
+NOT_YET = ("cost-report", "dashboard", "local", "serve", "volume", "volumes", "workspace")
 HIDDEN = {
     "show-gpus": ("gpus:show_gpus", "The old name of `gpus list`."),
     "ssh-proxy": ("ssh_proxy:ssh_proxy", "Connect standard input and output to a node's SSH server."),

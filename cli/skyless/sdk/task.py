@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 from pydantic import SecretStr
 
 from skyless.sdk.resources import Resources, as_objects, plain_section
+from skyless.sdk.storage import Storage
 from skyless.spec.candidates import Candidates
 from skyless.spec.draft import Draft, read_draft
 from skyless.spec.errors import InvalidInputError, InvalidSkyPilotConfigError, NotSupportedError
@@ -80,7 +81,7 @@ class Task:
         workdir: str | os.PathLike[str] | Mapping[str, str] | None = None,
         num_nodes: int | None = None,
         file_mounts: Mapping[str, Any] | None = None,
-        storage_mounts: Mapping[str, Mapping[str, Any]] | None = None,
+        storage_mounts: Mapping[str, Storage | Mapping[str, Any]] | None = None,
         volumes: Mapping[str, Any] | None = None,
         resources: Resources | Iterable[Resources] | None = None,
         docker_image: str | None = None,
@@ -234,13 +235,13 @@ class Task:
     def set_file_mounts(self, file_mounts: Mapping[str, Any] | None) -> Self:
         return self._set_mounts(self._written_mounts(buckets=True) | _mounts(file_mounts))
 
-    def set_storage_mounts(self, storage_mounts: Mapping[str, Mapping[str, Any]] | None) -> Self:
+    def set_storage_mounts(self, storage_mounts: Mapping[str, Storage | Mapping[str, Any]] | None) -> Self:
         return self._set_mounts(self._written_mounts(buckets=False) | _mounts(storage_mounts))
 
     def update_file_mounts(self, file_mounts: Mapping[str, Any]) -> Self:
         return self._set_mounts(_mounts(self._draft.sections.get("file_mounts")) | _mounts(file_mounts))
 
-    def update_storage_mounts(self, storage_mounts: Mapping[str, Mapping[str, Any]]) -> Self:
+    def update_storage_mounts(self, storage_mounts: Mapping[str, Storage | Mapping[str, Any]]) -> Self:
         return self.update_file_mounts(storage_mounts)
 
     def set_volumes(self, volumes: Mapping[str, Any] | None) -> Self:
@@ -288,7 +289,10 @@ def _variables(key: str, pairs: Pairs) -> Variables:
 
 def _mounts(mounts: object) -> dict[str, Any]:
     with explained(), under("file_mounts"):
-        return {
-            path: source.model_dump(exclude_unset=True) if isinstance(source, StorageMount) else source
-            for path, source in mapping(mounts or {}, "DESTINATION: SOURCE").items()
-        }
+        return {path: _written(source) for path, source in mapping(mounts or {}, "DESTINATION: SOURCE").items()}
+
+
+def _written(source: object) -> object:
+    if isinstance(source, Storage):
+        return source.to_yaml_config()
+    return source.model_dump(exclude_unset=True) if isinstance(source, StorageMount) else source
