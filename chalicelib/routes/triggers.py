@@ -49,3 +49,8 @@ def list_deliveries(caller: Caller, call: Call) -> Page[DeliveryView]:
 @route("POST", "/triggers/{name}/deliveries/{delivery}/rerun", auth.user_with_key)
 def rerun_delivery(ticket: Ticket, call: Call) -> Receipt:
     return intake.rerun(ticket, call.path("name"), call.path("delivery"))
+
+
+@route("POST", "/triggers/{name}/run", auth.user_with_key)
+def run_schedule(ticket: Ticket, call: Call) -> Receipt:
+    return intake.run(ticket, call.path("name"))

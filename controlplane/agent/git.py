@@ -179,7 +179,7 @@ class Git:
         if self._key:
             return f"{url} asks for a token, and the job has an SSH key."
         wanted = "GIT_SSH_KEY_PATH" if uses_ssh(url) else TOKEN
-        return f"{url} is private or does not exist. If it is private, set {wanted} where you launch."
+        return f"{url} is private or does not exist. If it is private, set {wanted} at launch or on the trigger."
 
     def _call(self, directory: Path, arguments: tuple[str, ...], silence: float) -> str:
         # Told where the repository is, git never takes one further up for it.

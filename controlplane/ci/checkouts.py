@@ -32,7 +32,13 @@ def of(job: LaunchJobs, trigger: str, repo: str | None, delivery: int, event: Ev
     # A group's name is part of its nodes' host names.
     name = job.name if job.execution == "parallel" else trigger
     job = recipes.with_specs(job, [adapted(task) for task in recipes.specs(job)])
-    return job.model_copy(update={"name": name, "command": f"trigger {trigger}, delivery {delivery}"})
+    return job.model_copy(update={"name": name, "command": origin(trigger, delivery, event)})
+
+
+def origin(trigger: str, delivery: int, event: Event) -> str:
+    what = event.pull_request or event.tag or event.branch
+    at = event.commit and f"at {event.commit[:7]}"
+    return " ".join(map(str, filter(None, [f"trigger {trigger}, delivery {delivery}:", event.kind, what, at])))
 
 
 def _with_brief_hooks(config: dict[str, JsonValue]) -> dict[str, JsonValue]:

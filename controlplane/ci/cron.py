@@ -8,6 +8,8 @@ from cronsim import CronSim, CronSimError
 
 from skyless.spec.errors import InvalidInputError
 from skyless.spec.problem import quote, suggest
+from skyless.spec.wire.events import Event
+from skyless.spec.wire.triggers import Rules
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -35,6 +37,11 @@ def next_run(expression: str, timezone: str, after: float) -> float:
         raise InvalidInputError(f"--cron: {quote(expression)} never comes round.") from None
 
 
+def event(rules: Rules, at: float) -> Event:
+    branch = rules.branches[0] if rules.branches else None
+    return Event(kind="schedule", at=at, branch=branch, ref=branch and f"refs/heads/{branch}")
+
+
 def known_timezone(written: str) -> str:
     """The IANA name, in its own case."""
     with suppress(LookupError, ValueError, OSError):
@@ -45,5 +52,5 @@ def known_timezone(written: str) -> str:
         return name
     raise InvalidInputError(
         f"--timezone: {quote(written)} is not the name of a time zone, such as Europe/Berlin."
-        + suggest(written, names.values())
+        + suggest(written, [name for name in names.values() if "/" in name])  # CEST is no slip for EST
     )

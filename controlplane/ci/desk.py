@@ -73,7 +73,7 @@ class Desk:
             self.enter(delivery, Status.SKIPPED, delivery.reason if delivery.status is Status.SKIPPED else why)
         elif delivery.verdict is None and not standing.is_over(job := self.job(delivery)):
             call_off(self.work, job, f"cancelled by trigger {self.trigger.name}: {why}")
-            delivery.verdict, delivery.reason = verdict, why
+            delivery.verdict, delivery.reason, job.overran = verdict, why, verdict is Status.FAILED
             self.tally(delivery)
             statuses.report(self.work, self.trigger, delivery)  # now, since its machines may be slow to go
 

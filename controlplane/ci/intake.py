@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from controlplane.ci import filters, triggers
+from controlplane.ci import cron, filters, triggers
 from controlplane.ci.desk import Desk
 from controlplane.ci.sources import SOURCES
 from controlplane.ci.sources.protocol import Irrelevant, Posted, Reading
@@ -21,7 +21,7 @@ from skyless.spec.errors import (
     SkylessError,
     TriggerNotFoundError,
 )
-from skyless.spec.wire.events import MAX_BODY_BYTES
+from skyless.spec.wire.events import MAX_BODY_BYTES, Event
 from skyless.spec.wire.triggers import DeliveryStatus as Status
 from skyless.spec.wire.triggers import Receipt
 
@@ -91,12 +91,34 @@ def rerun(ticket: Ticket, name: str, reference: str) -> Receipt:
             raise PermissionDeniedError(f"Delivery {number} cannot be run: {filters.FORK_REFUSED}.")
         if not old.status.is_terminal():
             raise InvalidInputError(f"Delivery {number} is still {old.status}.")
-        delivery = desk.admit(old.event)
-        if delivery.status is Status.SKIPPED:
-            raise SkylessError(f"Delivery {number} cannot be run now: {delivery.reason}.")
+        delivery = _admit_now(desk, old.event)
         delivery.rerun_of = number
         return delivery
 
+    return _by_hand(ticket, name, record)
+
+
+def run(ticket: Ticket, name: str) -> Receipt:
+    """A schedule, without waiting for its time."""
+
+    def record(desk: Desk) -> Delivery:
+        if desk.rules.cron is None:
+            raise InvalidInputError(
+                f"Trigger {name} has no schedule. Run one of its deliveries: skyless triggers rerun"
+            )
+        return _admit_now(desk, cron.event(desk.rules, desk.now))
+
+    return _by_hand(ticket, name, record)
+
+
+def _admit_now(desk: Desk, event: Event) -> Delivery:
+    delivery = desk.admit(event)
+    if delivery.status is Status.SKIPPED:
+        raise SkylessError(f"It cannot be run now: {delivery.reason}.")
+    return delivery
+
+
+def _by_hand(ticket: Ticket, name: str, record: Callable[[Desk], Delivery]) -> Receipt:
     def once(work: Work) -> tuple[Delivery, bool]:
         trigger = triggers.to_change(work, ticket.caller, name)
         return _once(Desk(work, trigger), [Sighting.key(trigger.id, "key", ticket.key.encode())], record)

@@ -9,8 +9,12 @@ from controlplane.store.triggers import Move
 
 
 def superseder(move: Move, history: Sequence[Move]) -> Move | None:
-    """A move that outdates this one."""
-    return next((each for each in reversed(history) if each.supersedes and precedes(move, each, history)), None)
+    """The latest move that outdates this one."""
+    latest = None
+    for each in history:
+        if each.supersedes and precedes(move, each, history) and (latest is None or precedes(latest, each, history)):
+            latest = each
+    return latest
 
 
 def precedes(one: Move, other: Move, history: Sequence[Move]) -> bool:

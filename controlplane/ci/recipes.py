@@ -16,6 +16,7 @@ from skyless.spec.wire.job_orders import LaunchJobs, ShippedTask
 from skyless.spec.wire.launch import MAX_SECRET_BYTES
 
 MAX_BYTES = 8 * 2**20
+NAMES_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,16 @@ def with_specs(job: LaunchJobs, tasks: list[TaskSpec], *, mounts: bool = True) -
         for old, task in zip(job.tasks, tasks, strict=True)
     ]
     return job.model_copy(update={"tasks": shipped})
+
+
+def outline(recipe: Recipe) -> tuple[str | None, list[str], list[str]]:
+    """What the stored task asks for, and the names of the envs and of the secrets."""
+    tasks = specs(recipe.job) if recipe.job else []
+    envs = sorted({*recipe.envs, *(name for task in tasks for name in task.envs)})
+    secrets = {*recipe.secrets, *(name for task in tasks for name in task.secrets)}
+    shown = sorted(secrets, key=lambda name: (name not in (git.TOKEN, git.SSH_KEY), name))
+    asks = ", ".join(f"{task.num_nodes}x[{task.resources[0].describe()}]" for task in tasks)
+    return asks[:500] or None, [name[:100] for name in envs[:NAMES_SHOWN]], [name[:100] for name in shown[:NAMES_SHOWN]]
 
 
 def store(caller: Caller, recipe: Recipe) -> tuple[str, str]:

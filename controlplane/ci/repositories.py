@@ -4,6 +4,7 @@ from controlplane import outbound
 from controlplane.ci import forges, recipes
 from controlplane.ci.calls import Failed
 from controlplane.ci.forges.protocol import Forge, Repository
+from controlplane.ci.forges.remote import Remote
 from controlplane.store import vault
 from controlplane.store.triggers import Trigger, TriggerSecrets
 from controlplane.store.work import Work
@@ -15,11 +16,19 @@ def is_on_disk(rules: Rules) -> bool:
     return rules.repo is not None and git.address(rules.repo).scheme == "file"
 
 
+def can_be_asked(rules: Rules) -> bool:
+    """Whether the control plane can find where a ref stands. It logs in nowhere by SSH."""
+    return bool(rules.api_url or (rules.repo and git.address(rules.repo).scheme != "ssh"))
+
+
 def for_reading(work: Work, trigger: Trigger, project: str) -> Repository | None:
     rules = trigger.rules
     if rules.repo and is_on_disk(rules):
         return forges.on_disk(rules.repo) if outbound.is_private_allowed() else None
-    return _forge(rules, project, _forge_token(work, trigger) or recipes.git_token(work, trigger))
+    token = recipes.git_token(work, trigger)
+    if forge := _forge(rules, project, _forge_token(work, trigger) or token):
+        return forge
+    return Remote(rules.repo, token) if rules.repo and can_be_asked(rules) else None
 
 
 def for_statuses(work: Work, trigger: Trigger, project: str) -> Forge:

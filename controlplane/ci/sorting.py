@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from controlplane.ci import filters, ordering, repositories
+from controlplane.ci import filters, ordering, repositories, statuses
 from controlplane.ci.calls import Failed
 from controlplane.ci.desk import Desk
 from controlplane.ci.forges.protocol import Repository
@@ -99,4 +99,6 @@ def _open_moves(desk: Desk, lane: Lane) -> list[Move]:
 def _withdraw_outdated(desk: Desk, lane: Lane, candidates: list[Move]) -> None:
     outdated = [(move, newer) for move in candidates if (newer := ordering.superseder(move, lane.moves))]
     for move, newer in outdated[:WITHDRAWN_PER_COMMIT]:
-        desk.withdraw(desk.delivery(move.number), f"superseded by delivery {newer.number}")
+        by = desk.delivery(newer.number)
+        gone = by.reason if by.event and by.event.gone else None
+        desk.withdraw(desk.delivery(move.number), gone or f"{statuses.SUPERSEDED} by delivery {by.number}")

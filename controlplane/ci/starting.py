@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from controlplane.ci import checkouts, committed, filters, forks, recipes, repositories
 from controlplane.ci.calls import Failed
 from controlplane.ci.desk import REASON_LENGTH, Desk
+from controlplane.clusters import notices
 from controlplane.clusters.steps import Execution
 from controlplane.jobs import sweeps
 from controlplane.jobs.sweeps import Sweep
@@ -18,6 +19,7 @@ from controlplane.telemetry import logger
 from skyless.spec.errors import SkylessError
 from skyless.spec.model import invalid
 from skyless.spec.source import MAX_BYTES
+from skyless.spec.wire import notifications
 from skyless.spec.wire.events import Event
 from skyless.spec.wire.job_orders import LaunchJobs
 from skyless.spec.wire.triggers import DeliveryStatus as Status
@@ -88,6 +90,17 @@ def _after_failure(desk: Desk, delivery: Delivery, failure: Failed) -> None:
     delivery.failing_since = delivery.failing_since or desk.now
     if failure.final or desk.now >= delivery.failing_since + PATIENCE_SECONDS:
         desk.enter(delivery, Status.FAILED, str(failure))
+        _announce(desk, delivery)
     else:
         delivery.reason = f"trying again: {failure}"[:REASON_LENGTH]
         delivery.retry_at = desk.now + min(max(RETRY_SECONDS, failure.retry_after), PATIENCE_SECONDS)
+
+
+def _announce(desk: Desk, delivery: Delivery) -> None:
+    """There is no job to do it."""
+    assert delivery.event is not None
+    name, number = desk.trigger.name, delivery.number
+    origin = checkouts.origin(name, number, delivery.event)
+    facts = notifications.DeliveryFacts(trigger_name=name, delivery=number, origin=origin, reason=delivery.reason)
+    summary = f"Trigger {name} could not start a job for delivery {number}."
+    notices.announce(desk.work, desk.trigger, notifications.Event.DELIVERY_FAILED, lambda: (summary, facts))

@@ -14,6 +14,7 @@ from skyless.spec.durations import spoken
 from skyless.spec.wire.triggers import DeliveryStatus
 
 TOPIC = "status"
+SUPERSEDED = "superseded"
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def report(work: Work, trigger: Trigger, delivery: Delivery) -> None:
         return
     context = f"skyless/{trigger.name}" + ("" if event.kind == "push" else f" ({event.kind})")
     ref = event.ref if event.fork else event.tag or event.branch
-    status = Status(event.commit, context, *_say(delivery), ref)
+    status = Status(event.commit, context, *_say(delivery, trigger.rules.task_in_commit), ref)
     new = Report(trigger.id, delivery.number, event.project, status, event.fork)
     # GitLab keeps a status for each ref, and GitHub only one.
     delivery.letter_id = outbox.id_of(
@@ -72,9 +73,10 @@ def _weight(report: Report) -> tuple[bool, int]:
     return not report.fork, report.delivery
 
 
-def _say(delivery: Delivery) -> tuple[State, str]:
-    """All who can see the repository read this, so it quotes no error of a provider or a task file."""
+def _say(delivery: Delivery, task_file: str | None) -> tuple[State, str]:
+    """All who can see the repository read this, so the only errors that it quotes are those in the commit's file."""
     job, took = f"job {delivery.job_id}", f"{spoken(delivery.duration or 0)}, ${delivery.cost or 0:,.2f}"
+    reason = delivery.reason or ""
     match delivery.verdict or delivery.status:
         case DeliveryStatus.WAITING:
             return "waiting", "Waiting for its turn"
@@ -84,6 +86,8 @@ def _say(delivery: Delivery) -> tuple[State, str]:
             return "running", f"Running ({job})"
         case DeliveryStatus.SUCCEEDED:
             return "succeeded", f"Passed in {took} ({job})"
+        case DeliveryStatus.FAILED if delivery.job_id is None and task_file and task_file in reason:
+            return "broken", reason
         case DeliveryStatus.FAILED if delivery.job_id is None:
             return "broken", f"Could not be started (delivery {delivery.number})"
         case DeliveryStatus.FAILED if delivery.verdict is DeliveryStatus.FAILED:
@@ -93,7 +97,7 @@ def _say(delivery: Delivery) -> tuple[State, str]:
         case DeliveryStatus.FAILED:
             return "failed", f"Failed in {took} ({job})"
         case DeliveryStatus.CANCELLED:
-            return "cancelled", f"{'Superseded' if delivery.verdict else 'Cancelled'} after {took} ({job})"
+            return "cancelled", f"{'Superseded' if reason.startswith(SUPERSEDED) else 'Cancelled'} after {took} ({job})"
         case _:
             return "cancelled", f"Not run (delivery {delivery.number})"
 

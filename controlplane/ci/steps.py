@@ -11,7 +11,6 @@ from controlplane.clusters.steps import DONE, Execution, Outcome
 from controlplane.store import executions
 from controlplane.store.triggers import Trigger, TriggerSecrets
 from controlplane.store.work import atomically
-from skyless.spec.wire.events import Event
 from skyless.spec.wire.triggers import DeliveryStatus as Status
 
 BUDGET_SECONDS = 60
@@ -60,8 +59,7 @@ def _keep_schedule(desk: Desk) -> bool:
     trigger, rules = desk.trigger, desk.rules
     if rules.cron is None or trigger.next_run_at is None or trigger.next_run_at > desk.now:
         return False
-    branch = rules.branches[0] if rules.branches else None
-    event = Event(kind="schedule", at=trigger.next_run_at, branch=branch, ref=branch and f"refs/heads/{branch}")
+    event = cron.event(rules, trigger.next_run_at)
     if earlier := trigger.inbox + trigger.waiting:
         desk.record(event, Status.SKIPPED, f"delivery {earlier[0]} was still waiting")
     else:

@@ -12,6 +12,7 @@ from controlplane.store.letters import Letter
 from controlplane.store.triggers import Delivery, Trigger, TriggerName, TriggerSecrets
 from controlplane.store.work import Work, atomically
 from controlplane.teams.tokens import Caller
+from skyless.spec import git
 from skyless.spec.errors import InvalidInputError, PermissionDeniedError, TriggerNotFoundError
 from skyless.spec.problem import quote
 from skyless.spec.wire.trigger_orders import CreateTrigger
@@ -28,6 +29,7 @@ def create(ticket: Ticket, order: CreateTrigger) -> CreatedTrigger:
     next_run_at = cron.next_run(rules.cron, rules.timezone, Work().now) if rules.cron else None
     recipe = vetting.recipe(caller, order)
     recipe_key, sealed = recipes.store(caller, recipe)
+    task, env_names, secret_names = recipes.outline(recipe)
     token = order.forge_token and vault.seal(order.forge_token, caller.workspace)
     # From the idempotency key, so that a repeat finds the trigger that it made.
     new_id = vault.sign("trigger", "\0".join([caller.workspace, caller.user, order.name, ticket.key]).encode())[:20]
@@ -35,9 +37,10 @@ def create(ticket: Ticket, order: CreateTrigger) -> CreatedTrigger:
     def write(work: Work) -> Trigger:
         trigger = _named(work, caller, order.name) or _new(work, caller, order.name, new_id)
         if trigger.id != new_id:
-            _check_replacement(caller, trigger, order)
+            _check_replacement(caller, trigger, order, secret_names)
         trigger.rules, trigger.recipe_key, trigger.role = rules, recipe_key, caller.role
         trigger.posts_statuses, trigger.next_run_at = token is not None, next_run_at
+        trigger.task, trigger.env_names, trigger.secret_names = task, env_names, secret_names
         secrets = work.need(TriggerSecrets, TriggerSecrets.key(trigger.id))
         secrets.sealed_for_tasks, secrets.sealed_forge_token = sealed, token
         if trigger.waiting or trigger.running or trigger.machine:
@@ -59,7 +62,7 @@ def _new(work: Work, caller: Caller, name: str, trigger_id: str) -> Trigger:
     return work.add(Trigger.key(trigger_id), Trigger(**whose, id=trigger_id, name=name, created_at=work.now))
 
 
-def _check_replacement(caller: Caller, old: Trigger, order: CreateTrigger) -> None:
+def _check_replacement(caller: Caller, old: Trigger, order: CreateTrigger, secret_names: list[str]) -> None:
     if old.owner != caller.user:  # its nodes can fetch only their owner's uploads
         raise PermissionDeniedError(f"Trigger {old.name} belongs to {old.owner}. Choose another name.")
     if not order.replace:
@@ -69,6 +72,11 @@ def _check_replacement(caller: Caller, old: Trigger, order: CreateTrigger) -> No
     if old.posts_statuses and order.forge_token is None:
         raise InvalidInputError(
             f"Trigger {old.name} posts commit statuses, and would stop. Set SKYLESS_FORGE_TOKEN again, or delete it."
+        )
+    if old.rules.repo == order.repo and (lost := {git.TOKEN, git.SSH_KEY} & {*old.secret_names} - {*secret_names}):
+        raise InvalidInputError(
+            f"Trigger {old.name} fetches its repository with {min(lost)}, and would lose it. "
+            "Set GIT_TOKEN or GIT_SSH_KEY_PATH again, or delete it."
         )
 
 
@@ -144,6 +152,9 @@ def _view(trigger: Trigger) -> TriggerView:
         user_name=trigger.owner,
         workspace=trigger.workspace,
         created_at=trigger.created_at,
+        task=trigger.task,
+        env_names=trigger.env_names,
+        secret_names=trigger.secret_names,
         posts_statuses=trigger.posts_statuses,
         waiting=len(trigger.inbox) + len(trigger.waiting),
         running=len(trigger.running),

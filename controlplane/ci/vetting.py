@@ -82,11 +82,12 @@ def _with_forge(given: Rules, *, has_token: bool) -> Rules:
     kind = given.source if given.source in ("github", "gitlab") else given.forge or forges.kind_of(given.repo or "")
     api_url = given.api_url or (forges.default_api_url(kind, given.repo) if kind and given.repo else None)
     needed = has_token or given.api_url or (given.task_in_commit and not repositories.is_on_disk(given))
+    why = "the statuses that SKYLESS_FORGE_TOKEN asks for" if has_token else "reading the repository"
     _refuse(
         (given.forge not in (None, kind), f"--forge cannot differ from --source {given.source}."),
         (needed and not given.repo, "--task-in-commit and commit statuses need --repo URL."),
-        (needed and not kind, "Say whose API serves the repository: --forge github or --forge gitlab."),
-        (needed and not api_url, "Say where the forge's API is, with --api-url."),
+        (needed and not kind, f"For {why}, say whose API it is: --forge github or --forge gitlab."),
+        (needed and not api_url, f"For {why}, say where the forge's API is: --api-url."),
     )
     try:
         api_url = api_url and outbound.check_url(api_url.rstrip("/"), "The forge's API (--api-url)")
@@ -117,6 +118,9 @@ def warnings(given: Rules, found: Recipe) -> list[str]:
     unreadable = not given.api_url and not repositories.is_on_disk(given)
     table = {
         f"A fork's code will run on {' and '.join(exposed)}, and can read all that the account there can.": exposed,
+        "Given no commit, each node takes the branch as it finds it. To pin it, use --forge or an https URL.": (
+            given.repo and given.source in ("cron", "generic") and not repositories.can_be_asked(given)
+        ),
         "--path does not hold for pull requests, since no forge's API is known to list their files.": (
             given.paths and "pull_request" in given.events and unreadable
         ),

@@ -18,6 +18,8 @@ _ENDINGS = {
 def ended(ledger: Ledger) -> None:
     status = standing.status(ledger.job)
     event, verb = _ENDINGS.get(status, (Event.JOB_FAILED, "failed"))
+    if status is Status.CANCELLED and ledger.job.overran:
+        event, verb = Event.JOB_FAILED, "ran out of time"
     _announce(ledger, event, verb, status, standing.deciding_task(ledger.job))
 
 
@@ -38,6 +40,7 @@ def _announce(ledger: Ledger, event: Event, verb: str, status: Status, task: Tas
             recoveries=sum(each.recoveries for each in job.tasks),
             duration=round(bill.duration(ledger), 1),
             cost=round(bill.cost(ledger), 4),
+            origin=job.command if job.sponsor else None,
         )
         return f"Job {job.number} ({job.name}) {verb}.", facts
 

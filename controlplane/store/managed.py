@@ -116,6 +116,7 @@ class ManagedJob(Keeper, discriminator="managed"):
     event_count = Integer(default=0)
     spent = NumberAttribute(default=0)  # USD, on the clusters that are gone
     sponsor = optional(Json(tuple[str, str]))  # the key of the `Sleeper` that started it, such as a trigger
+    overran = BooleanAttribute(default=False)  # it was cancelled for passing a time limit, which is told as a failure
     stage = optional(UnicodeAttribute())  # "begun" or "over", once that has been made known
 
     @staticmethod

@@ -22,6 +22,9 @@ class Trigger(Sleeper, discriminator="trigger"):
     deleted_at = optional(NumberAttribute())
     rules = Json(Rules)
     recipe_key = UnicodeAttribute()
+    task = optional(UnicodeAttribute())  # the stored one, for showing
+    env_names = Json(list[str], default=list)
+    secret_names = Json(list[str], default=list)
     posts_statuses = BooleanAttribute(default=False)
     reported_at = NumberAttribute(default=0)  # when a commit status was last put in the outbox
     next_run_at = optional(NumberAttribute())

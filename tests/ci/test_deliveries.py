@@ -1,6 +1,7 @@
 """From a delivery to its job, and from the job to the commit's status."""
 
 import re
+from contextlib import closing
 
 import pytest
 
@@ -8,9 +9,11 @@ from controlplane.ci import starting, watching
 from controlplane.store.records import Cluster
 from controlplane.store.triggers import TriggerSecrets
 from controlplane.store.work import Work
+from tests.beds.git import GitServer
 from tests.ci.hooked import body_of
 from tests.harness import until
 from tests.payloads import TIME, generic
+from tests.receiver import Receiver
 
 A, B, C, D = (letter * 40 for letter in "abcd")
 
@@ -92,7 +95,7 @@ def test_a_newer_push_cancels_the_older_job_and_a_late_one_cancels_nothing(hooks
     assert hook.statuses() == ["STARTING"] * 3 + ["SKIPPED"]
     hook.push(before=one, after=two)
     assert oldest.released()["status"] == "CANCELLED"
-    assert re.fullmatch(r"superseded by delivery \d", hook.reaches(2, "CANCELLED")["reason"])
+    assert hook.reaches(2, "CANCELLED")["reason"] == "superseded by delivery 3"
     assert hook.statuses() == ["STARTING", "CANCELLED", "STARTING", "SKIPPED", "SKIPPED"]
     assert [job.view()["status"] for job in (elsewhere, newest)] == ["STARTING"] * 2
     assert last_status(hooks, one, "canceled").description.startswith("Superseded")
@@ -135,7 +138,7 @@ def test_a_push_that_no_filter_wants_cancels_nothing_and_closing_a_pull_request_
     hook.push(before=B, after=C, paths=["README.md"], time=TIME + 5)
     hook.pull_request("close", after=D, time=TIME + 5)
     proposed.released()
-    hook.reaches(2, "CANCELLED")
+    assert hook.reaches(2, "CANCELLED")["reason"] == "the pull request was closed"
     assert hook.statuses() == ["STARTING", "CANCELLED", "SKIPPED", "SKIPPED"]
 
 
@@ -256,7 +259,8 @@ def test_a_commit_whose_task_cannot_be_run_fails_with_the_cause(hooks):
         commit = hooks.repo.commit({"ci.yaml": text} if text else {"a": "1"}, branch=f"b{number}")
         hook.push(after=commit, branch=f"b{number}")
         assert cause in hook.reaches(number, "FAILED")["reason"]
-        assert last_status(hooks, commit, "error").description == f"Could not be started (delivery {number})"
+        public = "Could not be started" if "admin" in cause else cause
+        assert public in last_status(hooks, commit, "error").description
 
 
 def test_a_delivery_can_be_run_again_whatever_the_filters_say(hooks):
@@ -273,6 +277,50 @@ def test_an_event_with_no_commit_runs_the_one_at_which_its_branch_stands(hooks):
     hook.send(generic.sign(hook.secret, None, {"branch": "main"}))
     assert body_of(hook.job(1))["checkout"]["commit"] == commit
     last_status(hooks, commit, "pending")
+
+
+def test_a_repository_with_no_api_is_asked_for_the_commit_by_gits_own_protocol(hooks, tmp_path):
+    commit = hooks.repo.commit({"a": "1"})
+    hooks.repo.tag("v1", commit, annotated=True)
+    later, task = hooks.repo.commit({"a": "2"}), hooks.jobs.task(secrets={"GIT_TOKEN": "read-only"})
+    with GitServer(tmp_path, token="read-only") as server:
+        plain = {"repo": server.url("widgets.git"), "api_url": None, "forge": None, "task": task}
+        hook, nightly = (
+            hooks.create("generic", events=["tag"], **plain),
+            hooks.create("cron", cron="0 0 1 1 *", **plain),
+        )
+        hook.send(generic.sign(hook.secret, None, {"tag": "v1"}))
+        hooks.plane.call("POST", f"/triggers/{nightly.name}/run", headers={"Idempotency-Key": "now"})
+        assert [body_of(each.job(1))["checkout"]["commit"] for each in (hook, nightly)] == [commit, later]
+    hooks.plane.call("POST", f"/triggers/{hook.name}/run", headers={"Idempotency-Key": "now"}, status=400)
+
+
+def test_a_channel_for_failures_hears_of_a_job_that_hung_and_of_one_that_could_not_be_made(hooks):
+    with closing(Receiver()) as receiver:
+        channel = {
+            "name": hooks.jobs.name,
+            "kind": "webhook",
+            "url": receiver.url,
+            "events": ["job.failed", "delivery.failed"],
+        }
+        hooks.plane.call("POST", "/notifications", channel, headers={"Idempotency-Key": hooks.jobs.name})
+        try:
+            hung, broken = hooks.create(timeout=1), hooks.create(statuses=True, job=None, task_in_commit="ci.yaml")
+            broken.push(after=hooks.repo.commit({"a": "1"}))
+            receiver.wait(1)
+            machines = hung.job(hung.push()).run()
+            hung.tick(2)
+            hung.job(1).reaches("CANCELLING")
+            machines.end("cancelled")
+            hung.job(1).released()
+            unmade, overran = receiver.notices(2)
+        finally:
+            hooks.plane.call("POST", f"/notifications/{hooks.jobs.name}/delete")
+    assert (unmade["type"], unmade["data"]["trigger_name"]) == ("delivery.failed", broken.name)
+    assert (overran["type"], overran["data"]["origin"]) == (
+        "job.failed",
+        f"trigger {hung.name}, delivery 1: push main at aaaaaaa",
+    )
 
 
 def test_a_schedule_runs_at_its_time_and_once_for_all_that_it_missed(hooks):

@@ -56,12 +56,14 @@ def test_a_hosted_control_plane_reads_no_disk_and_calls_no_private_forge(hooks, 
 
 
 def test_replacing_a_trigger_keeps_its_url_and_secret(hooks):
-    hook = hooks.create(statuses=True)
-    changed = hooks.order(name=hook.name, task=hooks.jobs.task(run="new"), forge_token=hooks.forge.token)
+    private = {"secrets": {"GIT_TOKEN": "read-only"}}
+    hook = hooks.create(statuses=True, task=hooks.jobs.task(**private))
+    changed = hooks.order(name=hook.name, task=hooks.jobs.task(run="new", **private), forge_token=hooks.forge.token)
     assert "--replace" in hooks.post(changed, status=400)["message"]
     changed["replace"] = True
     assert "would stop" in hooks.post({**changed, "forge_token": None}, status=400)["message"]
     assert "delete it first" in hooks.post({**changed, "source": "gitlab"}, status=400)["message"]
+    assert "GIT_TOKEN" in hooks.post({**changed, "job": hooks.order()["job"]}, status=400)["message"]
     again = hooks.post(changed)
     assert (again["id"], again["secret"]) == (hook.made["id"], hook.secret)
     assert body_of(hook.job(hook.push(after=hooks.repo.commit({"a": "1"}))))["run"] == "new"

@@ -41,6 +41,7 @@ def ended(home, name):
 def test_a_push_runs_its_very_commit_of_a_private_repository_and_gets_its_status(home, tmp_path):
     repo, gate = Repo(tmp_path / f"{PROJECT}.git"), Gate(tmp_path / "gate")
     branch, message = 'it\'s-"$(touch${IFS}owned)"-`id`', 'Say "hi" $(touch owned)\n\n\'; exit 1 # é🚀\\n %s\n'
+    repo.commit({"result": "main"})
     tested = repo.commit({"result": "tested"}, message, branch=branch)
     repo.commit({"result": "later"}, branch=branch)
     task = home.task(
@@ -49,7 +50,9 @@ def test_a_push_runs_its_very_commit_of_a_private_repository_and_gets_its_status
     with GitServer(tmp_path, token="read-only-token") as server, FakeForge(repo) as forge:
         tokens = {"GIT_TOKEN": server.token, "SKYLESS_FORGE_TOKEN": forge.token}
         flags = ["--repo", server.url(f"{PROJECT}.git"), "--task", task, "--api-url", forge.api_url("github")]
-        made = home.run("triggers", "create", "gpu", "--source", "GitHub", *flags, env=tokens)
+        assert "set GIT_TOKEN" in home.run("triggers", "create", "gpu", "--source", "GitHub", *flags).stderr
+        made = home.run("triggers", "create", "gpu", "--source", "github", *flags, "--replace", env=tokens)
+        assert "Warning" not in made.stderr
         trigger = {key.lower(): value for key, value in re.findall(r"^(URL|Secret): +(\S+)$", made.stdout, re.M)}
         assert "$0.55 an hour" in made.stderr
         send(trigger, github.push(trigger["secret"], after=tested, branch=branch, message=message))

@@ -18,13 +18,13 @@ from controlplane.hosting.aws import network
 from controlplane.hosting.aws.account import user_name
 from skyless.spec.errors import InvalidInputError
 from skyless.spec.version import VERSION
+from tests.beds.git import GitServer
 from tests.beds.slurm import Slurm
 from tests.beds.ssh import Bed
 from tests.harness import Gate, read_until, until
 from tests.infra.account import REGION, Account, needs_lambdas_platform, offline_pip
 from tests.payloads import PROJECT, github
 
-REPO = f"ssh://git@127.0.0.1/{PROJECT}.git"
 SUBNETS, GROUP = ["subnet-0123456789abcdef0", "subnet-89abcdef"], "sg-0123456789abcdef0"
 DOOMED = """\
   Doomed:
@@ -221,10 +221,12 @@ def test_deploying_again_changes_nothing_and_keeps_the_choices(laptop, account, 
     assert (before["Subnets"], before["SecurityGroups"]) == (",".join(SUBNETS), GROUP)
 
 
-def test_a_hosted_webhook_starts_a_job_and_no_private_address_is_taken(laptop, account, idle):
+def test_a_hosted_webhook_starts_a_job_and_no_private_address_is_taken(laptop, account, idle, tmp_path):
     laptop.run("deploy", *idle, "--login-only")
     task = "--task", laptop.task(run="true", resources={"infra": "slurm"})  # for which it has no credentials
-    trigger = laptop.json("triggers", "create", "hook", "--source", "github", "--repo", REPO, "--path", "/src/", *task)
+    with GitServer(tmp_path) as server:
+        flags = "--source", "github", "--repo", server.url(f"{PROJECT}.git"), "--path", "/src/"
+        trigger = laptop.json("triggers", "create", "hook", *flags, *task)
     headers, body = github.push(trigger["secret"], form=True, message="é & 🚀")
     with requests.Session() as http:
         http.trust_env = False

@@ -15,11 +15,17 @@ from skyless.spec.wire.notifications import ChannelKind, ChannelView, Event, che
 
 _MEANINGS = {
     "job.ended": [Event.JOB_SUCCEEDED, Event.JOB_FAILED, Event.JOB_CANCELLED],
+    "failures": [Event.JOB_FAILED, Event.DELIVERY_FAILED],
     **{event.value: [event] for event in Event},
 }
 _LONGEST_LINE = 10_000
 
 _owner_option = click.option("--owner", metavar="USER", help="For admins: the channel is this user's.")
+
+
+def _event_words(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    choice = click.Choice(list(_MEANINGS), case_sensitive=False)
+    return tuple(choice.convert(word.strip(), param, ctx) for value in values for word in value.split(","))
 
 
 @click.group()
@@ -38,7 +44,7 @@ def notifications() -> None:
     "events",
     multiple=True,
     metavar="EVENT",
-    type=click.Choice(list(_MEANINGS), case_sensitive=False),
+    callback=_event_words,
     help=f"One of {', '.join(_MEANINGS)}. May be repeated. The default is all of them.",
 )
 @click.option("-u", "--all-users", is_flag=True, help="For admins: hear of everyone's jobs and clusters.")
@@ -107,7 +113,9 @@ def list_(all_users: bool, output: str) -> None:
 
 @notifications.command()
 @click.argument("name")
-@click.option("--limit", type=click.IntRange(1, 200), default=20, metavar="N", help="Show the latest N; 20 by default.")
+@click.option(
+    "-l", "--limit", type=click.IntRange(1, 200), default=20, metavar="N", help="Show the latest N; 20 by default."
+)
 @_owner_option
 @options.unused_config_option
 @options.output_option

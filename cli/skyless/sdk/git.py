@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import unquote
 
 from skyless.sdk.terminal import Spinner, warn
 from skyless.spec.errors import InvalidInputError
@@ -157,8 +156,7 @@ def _access(remote: Address, credential: str) -> Iterator[tuple[list[str], dict[
         host = remote.host
         origin = f"{remote.scheme}://{host}{f':{remote.port}' if remote.port else ''}"
         settings += ["-c", f"credential.{origin}.helper={_HELPER}"]
-        usual = "x-token-auth" if host == "bitbucket.org" else "oauth2" if "gitlab" in host else "x-access-token"
-        env |= {"SKYLESS_GIT_USER": unquote(remote.user or usual), "SKYLESS_GIT_TOKEN": credential}
+        env |= {"SKYLESS_GIT_USER": remote.token_user, "SKYLESS_GIT_TOKEN": credential}
     if remote.secret != SSH_KEY or not credential:
         yield settings, env
         return

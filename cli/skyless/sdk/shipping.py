@@ -68,6 +68,10 @@ def _sources(spec: TaskSpec) -> tuple[tuple[str, Path], ...]:
         sources += [(upload, _local(path)) for upload, path in local_sources(*bucket).items()]
     if isinstance(spec.workdir, str):
         workdir = _local(spec.workdir)
+        if is_url(spec.workdir):
+            raise InvalidInputError(
+                'A workdir is a folder. For a git repository, use --git-url, or "workdir: {url: ...}".'
+            )
         if not os.path.isdir(workdir):
             raise InvalidInputError(f"The workdir {spec.workdir} is not a folder. It is looked for from {Path.cwd()}.")
         sources.insert(0, (REMOTE_WORKDIR, workdir))

@@ -34,6 +34,10 @@ def rerun(name: str, delivery: int) -> Receipt:
     return client.call(Receipt, "POST", client.route("triggers", name, "deliveries", delivery, "rerun"))
 
 
+def run(name: str) -> Receipt:
+    return client.call(Receipt, "POST", client.route("triggers", name, "run"))
+
+
 def delete(name: str) -> TriggerView:
     return client.call(TriggerView, "POST", client.route("triggers", name, "delete"))
 

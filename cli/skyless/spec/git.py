@@ -2,6 +2,7 @@
 
 import re
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
 from skyless.spec.problem import Problem, quote
 
@@ -27,6 +28,14 @@ class Address(NamedTuple):
     def secret(self) -> str | None:
         """The name of the secret that this kind of address can use."""
         return {"ssh": SSH_KEY, "file": None}.get(self.scheme, TOKEN)
+
+    @property
+    def token_user(self) -> str:
+        """The user name that goes with a token."""
+        usual = (
+            "x-token-auth" if self.host == "bitbucket.org" else "oauth2" if "gitlab" in self.host else "x-access-token"
+        )
+        return unquote(self.user or usual)
 
 
 def check_url(url: str) -> str:

@@ -1,7 +1,8 @@
 """The places that hold repositories: what is read from them, and the commit statuses that they are sent.
 
 `github` and `gitlab` are each a `Forge` over the one client in `api`, which decides what is worth another try. `local`
-reads a repository on disk. `addresses` finds the forge and the project in a repository's URL.
+reads a repository on disk, and `remote` one that has no API. `addresses` finds the forge and the
+project in a repository's URL.
 """
 
 from controlplane.ci.forges.addresses import default_api_url, kind_of, project_of

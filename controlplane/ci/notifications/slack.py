@@ -10,7 +10,7 @@ from typing import Any
 
 from controlplane.ci import calls
 from skyless.spec.durations import spoken
-from skyless.spec.wire.notifications import ClusterFacts, Event, JobFacts, Notice
+from skyless.spec.wire.notifications import ClusterFacts, DeliveryFacts, Event, JobFacts, Notice
 
 TEXT_LENGTH = 600  # a block holds 3,000 characters, and escaping can make five of one
 _PASSING = (408, 429)
@@ -18,6 +18,7 @@ _ERROR_CODE = re.compile(rb"[a-z_]{1,60}")
 _EMOJI: dict[str, str] = {
     Event.JOB_SUCCEEDED: "\N{WHITE HEAVY CHECK MARK}",
     Event.JOB_FAILED: "\N{CROSS MARK}",
+    Event.DELIVERY_FAILED: "\N{CROSS MARK}",
     Event.JOB_CANCELLED: "\N{NO ENTRY SIGN}",
     Event.JOB_RECOVERING: "\N{ANTICLOCKWISE DOWNWARDS AND UPWARDS OPEN CIRCLE ARROWS}",
     Event.AUTOSTOP: "\N{SLEEPING SYMBOL}",
@@ -38,7 +39,7 @@ def send(url: str, notice: Notice) -> None:
 
 def message(notice: Notice) -> dict[str, Any]:
     headline = f"{_EMOJI.get(notice.type, '')} {notice.summary}".strip()
-    reason = notice.data.reason if isinstance(notice.data, JobFacts | ClusterFacts) else None
+    reason = notice.data.reason if isinstance(notice.data, JobFacts | DeliveryFacts | ClusterFacts) else None
     purpose, arguments = _next_step(notice)
     command = {"type": "mrkdwn", "text": f"{purpose}: `skyless {arguments}`", "verbatim": True}
     return {
@@ -59,24 +60,29 @@ def _details(notice: Notice) -> list[str | None]:
     match notice.data:
         case JobFacts() as job:
             return [
+                job.origin,
                 job.status,
                 f"task {job.task_name}" if job.task_name != job.job_name else None,
                 f"ran {spoken(job.duration)}",
                 f"${job.cost:,.2f}",
                 f"{job.recoveries} {'recovery' if job.recoveries == 1 else 'recoveries'}" if job.recoveries else None,
             ]
+        case DeliveryFacts(origin=origin):
+            return [origin]
         case ClusterFacts() as cluster:
             return [cluster.infra, cluster.resources, f"${cluster.price:,.2f} an hour" if cluster.price else None]
     return []
 
 
 def _next_step(notice: Notice) -> tuple[str, str]:
-    """The names of clusters and channels have no character that Slack or a shell would act on."""
+    """The names of clusters, triggers and channels have no character that Slack or a shell would act on."""
     match notice.data:
         case JobFacts(job_id=number) as job if notice.type == Event.JOB_RECOVERING or not job.duration:
             return "See what happened", f"jobs logs {number} --controller"
         case JobFacts(job_id=number):
             return "See its output", f"jobs logs {number}"
+        case DeliveryFacts(trigger_name=name):
+            return "See its deliveries", f"triggers show {name}"
         case ClusterFacts() if notice.type == Event.TEARDOWN_OVERDUE:
             return "Skyless keeps trying. Watch it", "status -u"
         case ClusterFacts(action="stop", cluster_name=name):

@@ -33,6 +33,10 @@ def _events(ctx: click.Context, param: click.Parameter, values: tuple[str, ...])
     return tuple(dict.fromkeys(_EVENTS[word] for word in words))
 
 
+def _globs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(word.strip() for value in values for word in value.split(","))
+
+
 def _timeout(ctx: click.Context, param: click.Parameter, value: str) -> int:
     from skyless.spec.amounts import seconds
     from skyless.spec.problem import Problem
@@ -58,8 +62,15 @@ def _timeout(ctx: click.Context, param: click.Parameter, value: str) -> int:
 @click.option(
     "--on", "events", multiple=True, callback=_events, metavar="EVENT", help="push (the default), tag or pull_request."
 )
-@click.option("--branch", "branches", multiple=True, metavar="GLOB", help="Only these branches. !GLOB leaves some out.")
-@click.option("--tag", "tags", multiple=True, metavar="GLOB", help="Only these tags.")
+@click.option(
+    "--branch",
+    "branches",
+    multiple=True,
+    callback=_globs,
+    metavar="GLOB",
+    help="Only these branches. !GLOB leaves some out.",
+)
+@click.option("--tag", "tags", multiple=True, callback=_globs, metavar="GLOB", help="Only these tags.")
 @click.option(
     "--path", "paths", multiple=True, metavar="PATTERN", help="Only if such a file changed, as in .gitignore."
 )
@@ -133,6 +144,7 @@ def _forge_token() -> str | None:
 def _advise(made: CreatedTrigger, read: "Tasks") -> None:
     from skyless.sdk.jobs.launching import is_local_home
 
+    read.check_repository(made)
     read.show_cost(made)
     for warning in made.warnings:
         warn(warning)

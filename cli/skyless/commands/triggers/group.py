@@ -81,6 +81,19 @@ def rerun(name: str, delivery: int, output: str) -> None:
 @triggers.command()
 @click.argument("name", callback=_name)
 @options.unused_config_option
+@options.output_option
+def run(name: str, output: str) -> None:
+    """Run a schedule now, without waiting for its time."""
+    receipt = api.run(name)
+    if output == "json":
+        print_json(receipt)
+    say(f"It runs as delivery {receipt.delivery}.", "32")
+    suggest(("See its job", f"triggers show {name}"))
+
+
+@triggers.command()
+@click.argument("name", callback=_name)
+@options.unused_config_option
 @options.yes_option
 @options.output_option
 def delete(name: str, yes: bool, output: str) -> None:

@@ -18,6 +18,7 @@ from skyless.sdk.terminal import Spinner, say, warn
 from skyless.spec.draft import Draft
 from skyless.spec.errors import InvalidInputError, SkylessError
 from skyless.spec.problem import Problem
+from skyless.spec.task import GitWorkdir, TaskSpec
 from skyless.spec.task_file import read_task_file
 from skyless.spec.wire.job_orders import LaunchJobs
 from skyless.spec.wire.triggers import Rules
@@ -37,6 +38,17 @@ class Tasks:
             return self.for_commits
         job = checked(LaunchJobs, **dict(self.stored.body) | {"tasks": ship_together(self.stored.specs)})
         return {**self.for_commits, "job": job}
+
+    def check_repository(self, rules: Rules) -> None:
+        """It only warns, since the repository may be yet to come, or out of reach from here."""
+        if rules.repo is None:
+            return
+        secrets = self.stored.specs[0].secrets if self.stored else self.for_commits["secrets"]
+        workdir = GitWorkdir(url=rules.repo, ref=rules.branches[0] if rules.cron and rules.branches else None)
+        try:
+            git.pin_together([TaskSpec(workdir=workdir, secrets=secrets)])
+        except InvalidInputError as error:
+            warn(f"As things stand, its jobs would fail. {error} Mend that with --replace.")
 
     def show_cost(self, rules: Rules) -> None:
         if self.stored is None or rules.task_in_commit:

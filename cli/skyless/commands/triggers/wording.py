@@ -46,10 +46,12 @@ def summary(trigger: TriggerView) -> str:
         "Branches": " ".join(trigger.branches),
         "Tags": " ".join(trigger.tags),
         "Paths": " ".join(trigger.paths),
-        "Task": trigger.task_in_commit and f"{trigger.task_in_commit}, as it is in the commit",
+        "Task": f"{trigger.task_in_commit}, as it is in the commit" if trigger.task_in_commit else trigger.task,
+        "Envs": " ".join(trigger.env_names),
+        "Secrets": " ".join(trigger.secret_names),
         "Forks": "pull_request" in trigger.events and forks,
         "Limits": f"{trigger.max_concurrent} at once, {duration(trigger.timeout)} each{older}",
-        "Statuses": trigger.forge and (f"posted to {trigger.api_url}" if trigger.posts_statuses else "not posted"),
+        "Statuses": trigger.forge and (f"sent to {trigger.api_url}" if trigger.posts_statuses else "not posted"),
         "URL": trigger.url,
     }
     return "\n".join(f"{label + ':':<12}{printable(str(fact))}" for label, fact in facts.items() if fact)

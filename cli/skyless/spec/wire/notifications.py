@@ -19,6 +19,7 @@ class Event(StrEnum):
     JOB_FAILED = "job.failed"
     JOB_CANCELLED = "job.cancelled"
     JOB_RECOVERING = "job.recovering"
+    DELIVERY_FAILED = "delivery.failed"
     AUTOSTOP = "cluster.autostop"
     TEARDOWN_OVERDUE = "cluster.teardown_overdue"
 
@@ -81,6 +82,14 @@ class JobFacts(Answer):
     recoveries: int
     duration: float  # seconds run
     cost: float  # USD
+    origin: str | None = None  # the trigger and the event that started it
+
+
+class DeliveryFacts(Answer):
+    trigger_name: str
+    delivery: int
+    origin: str
+    reason: str | None
 
 
 class ClusterFacts(Answer):
@@ -98,7 +107,7 @@ class ChannelFacts(Answer):
     channel_name: str
 
 
-Facts = JobFacts | ClusterFacts | ChannelFacts
+Facts = JobFacts | DeliveryFacts | ClusterFacts | ChannelFacts
 
 
 class Notice(Answer):

@@ -45,6 +45,9 @@ class TriggerView(Rules):
     user_name: str
     workspace: str
     created_at: float
+    task: str | None  # what the stored one asks for
+    env_names: list[str]
+    secret_names: list[str]
     posts_statuses: bool
     waiting: int
     running: int
