@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from . import disk, processes
+from .container import wanted
 from .deadline import Deadline
 from .link import Link
 from .node import KILL_GRACE, NODE_MARKER, Node
@@ -127,6 +128,10 @@ def _power_off(node: Node) -> None:
 def _end_node(node: Node, sync: Sync | None = None) -> None:
     if sync is not None:
         sync.runs.cancel_all()
+    if wanted.of(node):
+        from .container.leaving import leave
+
+        leave(node)
     try:
         processes.end_marked(NODE_MARKER, node.marker, KILL_GRACE, sudo=node.own_system)
     except processes.Survivors as error:

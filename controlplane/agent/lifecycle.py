@@ -13,6 +13,7 @@ import time
 from typing import Any
 
 from . import disk, ending, hooks, script, shell, shipping
+from .container import wanted
 from .downloads import Cancelled, Downloads, Unobtainable
 from .link import Link
 from .run import Run
@@ -72,6 +73,10 @@ def _fetch_body(run: Run, downloads: Downloads) -> dict[str, Any]:
     body: dict[str, Any] = disk.load(file)
     if body.get("checkout"):  # its own `setup` is for agents that know nothing of checkouts
         body["setup"] = body["checkout"]["setup"]
+    if wanted.of(run.node):
+        from .container.paths import relocated
+
+        return relocated(body)
     return body
 
 
@@ -88,6 +93,10 @@ def _prepare(run: Run, body: dict[str, Any], downloads: Downloads) -> Verdict | 
         from .guest.readiness import prepare
 
         prepare(run, body)
+    if wanted.of(run.node):
+        from .container.readiness import before_files
+
+        before_files(run, body, _orders(run))
     if body.get("checkout"):
         from .checkout import check_out
 
@@ -95,6 +104,10 @@ def _prepare(run: Run, body: dict[str, Any], downloads: Downloads) -> Verdict | 
     if body["mounts"] and not run.record.placed:
         _place(run, body["mounts"], downloads)
     run.node.workdir.mkdir(parents=True, exist_ok=True)
+    if wanted.of(run.node):  # after all that puts files, buckets or volumes in place
+        from .container.readiness import after_files
+
+        after_files(run, body, _orders(run))
     if body["setup"]:
         verdict = _execute(run, "setup", body)
         if verdict.outcome != "succeeded":

@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from . import disk, hosts
+from .container import wanted
 from .deadline import Deadline
 from .doorbell import Doorbell
 from .link import Away, Link
@@ -108,6 +109,7 @@ class Sync:
         if lost:
             self.doorbell.lost.clear()
         self.doorbell.aim(instructions["doorbell_url"])
+        wanted.follow(self._node, instructions.get("container"))
         hosts.install(self._node, instructions.get("hosts", {}))
         self.runs.follow(instructions["assignments"])
         self._standby.follow(instructions.get("standby", []))

@@ -4,7 +4,7 @@ import hmac
 import re
 from dataclasses import dataclass
 
-from controlplane.clusters import assignments, autostop, gang, hooks, hosts, machines
+from controlplane.clusters import assignments, autostop, containers, gang, hooks, hosts, machines
 from controlplane.clusters.book import Book
 from controlplane.clusters.keepers import KEPT_JOB
 from controlplane.clusters.settle import settle
@@ -99,6 +99,7 @@ def sync(agent: Agent, report: Report) -> Instructions:
         access=hosts.access_for(book, report.access_version) if report.host_key else None,
         standby=assignments.standby(book, agent.index),
         hosts=book.cluster.peers,
+        container=containers.for_node(book),
     )
 
 

@@ -4,7 +4,7 @@ import json
 import math
 from typing import Literal
 
-from controlplane.clusters import gang, hooks, logs
+from controlplane.clusters import containers, gang, hooks, logs
 from controlplane.clusters.book import Book
 from controlplane.clusters.keepers import KEPT_JOB
 from controlplane.store import blobs, vault
@@ -40,6 +40,7 @@ def _assignment(book: Book, job: Job, node: int, shipped: int) -> Assignment:
         secrets=json.loads(vault.unseal(sealed, job.workspace)) if sealed else {},
         setup_env=_setup_env(book.cluster, job, node) if to_prepare else {},
         run_env=run_env,
+        registry_login=containers.login_for_node(book) if to_prepare else None,
         log_offset=shipped,
         log_url=blobs.upload_url(logs.chunk_key(job, node, shipped)),
         followed=job.followed_until > book.now,

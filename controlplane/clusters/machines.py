@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from controlplane.clusters import autostop, hosts
+from controlplane.clusters import autostop, containers, hosts
 from controlplane.clusters.book import Book
 from controlplane.providers import protocol, registry
 from controlplane.providers.protocol import Node, NodeState, ProviderError, Stoppable, Transient
@@ -39,6 +39,7 @@ def calling(attempt: Attempt) -> Iterator[tuple[protocol.Provider, protocol.Atte
         attempt.resources,
         settings,
         attempt.needs or protocol.Needs(),
+        registry_login=containers.login_of(attempt),
     )
     try:
         yield registry.get(attempt.offer.cloud), seen
@@ -130,7 +131,7 @@ def close(book: Book) -> None:
     """Take the attempt off the books, which revokes its nodes' tokens. The provider must have confirmed it gone."""
     attempt = book.attempt
     stop_billing(attempt, book.now)
-    attempt.closed_at = book.now
+    attempt.closed_at, attempt.sealed_login = book.now, None
     book.cluster.spent += cost(attempt, book.now)
     most_nodes = max([attempt.num_nodes, *(interval.num_nodes for interval in attempt.billed)])
     book.work.then(partial(doorbells.remove, attempt.id, range(most_nodes)))

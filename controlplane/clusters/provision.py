@@ -101,9 +101,12 @@ def _record_attempt(book: Book, plan: offers.Plan) -> Outcome:
         offer=choice.offer,
         resources=choice.answers,
         settings={
-            key: value for key, value in cluster.demand.settings.items() if key in (choice.offer.cloud, "provision")
+            key: value
+            for key, value in cluster.demand.settings.items()
+            if key in (choice.offer.cloud, "provision", "docker")
         },
         needs=cluster.demand.needs,
+        sealed_login=cluster.demand.sealed_login,
         num_nodes=cluster.num_nodes,
         autostop=cluster.autostop,
         opened_at=book.now,

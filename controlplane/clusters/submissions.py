@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 
 from pydantic import TypeAdapter, ValidationError
 
-from controlplane.clusters import autostop, privileges
+from controlplane.clusters import autostop, containers, privileges
 from controlplane.clusters.book import FOLLOW_SECONDS, Book
 from controlplane.clusters.buckets import asking
 from controlplane.providers import registry
@@ -81,9 +81,10 @@ def demand(caller: Caller, task: TaskSpec) -> Demand:
         raise PermissionDeniedError(
             f"This token is for workspace {caller.workspace}, not {workspace}. Change active_workspace."
         )
-    sections = {*registry.names(), "catalog", "provision"}
+    sections = {*registry.names(), "catalog", "provision", "docker"}
     settings = {key: value for key, value in task.config.items() if key in sections and isinstance(value, dict)}
     privileges.require_allowed(caller, settings)
+    containers.require_allowed(caller, settings)
     privileges.require_plain_labels(caller, {label for want in task.resources for label in want.labels})
     size = len(json.dumps(settings)) + sum(len(want.model_dump_json(exclude_defaults=True)) for want in task.resources)
     if size > MAX_DEMAND_BYTES:
@@ -93,7 +94,15 @@ def demand(caller: Caller, task: TaskSpec) -> Demand:
     if isinstance(allowed, list):
         clouds = tuple("kubernetes" if name == "k8s" else name for name in (str(each).lower() for each in allowed))
     needs = Needs(fuse=asking.needs_fuse(task), folder=asking.folder_of(caller, task))
-    return Demand(task.resources, task.num_nodes, task.ordered, clouds, settings, needs=needs)
+    return Demand(
+        task.resources,
+        task.num_nodes,
+        task.ordered,
+        clouds,
+        settings,
+        needs=needs,
+        sealed_login=containers.seal_login(caller, task),
+    )
 
 
 def prepare(caller: Caller, order: Submit, task: TaskSpec) -> Submission:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, Protocol, runtime_checkable
 
 from controlplane.providers.volumes import Attached, Mount, Volume
+from skyless.spec.containers import RegistryLogin
 from skyless.spec.model import Answer
 from skyless.spec.resources import ResourceSpec
 from skyless.spec.wire.node import IdleLimit
@@ -120,6 +121,7 @@ class Attempt:
     resources: ResourceSpec = field(default_factory=ResourceSpec)  # what the offer answered: image, disk, ports, labels
     settings: Mapping[str, Any] = field(default_factory=dict)  # as in `Ask`
     needs: Needs = field(default_factory=Needs)
+    registry_login: RegistryLogin | None = None
 
 
 class NodeState(StrEnum):

@@ -132,6 +132,7 @@ class Demand:
     first: Region | None = None  # to be tried before all others, whatever its price
     last: Region | None = None
     needs: Needs = field(default_factory=Needs)
+    sealed_login: str | None = None  # to the registry of its container image
 
 
 ShortfallKind = Literal[
@@ -333,8 +334,9 @@ class Attempt(Item, discriminator="attempt"):
     cluster_name = UnicodeAttribute()
     offer = Json(Offer)  # pins the account, the place and the price
     resources = Json(ResourceSpec)
-    settings = Json(dict[str, dict[str, JsonValue]], default=dict)  # its cloud's section, and `provision`
+    settings = Json(dict[str, dict[str, JsonValue]], default=dict)  # its cloud's section, `provision` and `docker`
     needs = optional(Json(Needs))
+    sealed_login = optional(UnicodeAttribute())  # the demand's, until the attempt is closed
     volumes = optional(Json(list[NodeVolume]))  # once they are attached
     num_nodes = Integer()
     had_nodes = Integer(default=0)  # before the current errand

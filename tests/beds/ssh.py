@@ -61,7 +61,8 @@ class Host:
         (root / "authorized").write_text(f"{public_key}\n")
         (root / "sshd_config").write_text(
             f"ListenAddress [{address}]:{self.port}\nHostKey {root}/host_key\nAuthorizedKeysFile {root}/authorized\n"
-            f"SetEnv PATH={self.bin}:/usr/bin:/bin\nPermitRootLogin yes\nStrictModes no\nPidFile none\n"
+            f"SetEnv PATH={self.bin}:/usr/bin:/bin DOCKER_HOST=unix://{self.bin}/docker.sock\n"
+            f"PermitRootLogin yes\nStrictModes no\nPidFile none\n"
             "PermitUserRC no\nKbdInteractiveAuthentication no\nMaxStartups 10\n"
         )
         self._process = None

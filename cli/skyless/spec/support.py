@@ -6,13 +6,14 @@ It is refused where ignoring it would change cost, safety or results, and named 
 from dataclasses import dataclass, field
 from typing import Any
 
+from skyless.spec.containers import image_fault
 from skyless.spec.git import check_ref, check_url
 from skyless.spec.mounts import GitWorkdir
 from skyless.spec.problem import Problem
 from skyless.spec.task import TaskSpec
 from skyless.spec.task_buckets import bucket_faults
 
-_IGNORED_SETTINGS = ("docker", "nvidia_gpus", "logs")
+_IGNORED_SETTINGS = ("nvidia_gpus", "logs")
 _SERVED_CLOUDS = ("local", "sim", "aws", "gcp", "kubernetes", "ssh", "slurm")
 
 # Nothing is launched on AWS while one of these is set.
@@ -58,6 +59,7 @@ def _refusals(task: TaskSpec) -> list[str]:
         (any(mount.store == "volume" for mount in task.storage_mounts.values()), "store: volume: not supported yet."),
         (task.volumes, "volumes: not supported yet."),
         (fault, fault),
+        *((True, each) for each in dict.fromkeys(map(image_fault, task.resources)) if each),
         (task.managed_secrets, "managed_secrets: not supported yet. Give each value with --secret."),
         (task.config.get("admin_policy"), "admin_policy: not supported yet, so the policy could not be enforced."),
         *((_names_aws(task), refusal) for refusal in _refused_aws_settings(task)),
@@ -93,9 +95,8 @@ def _warnings(task: TaskSpec, managed: bool) -> list[str]:
             f"resources.priority: ignored; {order}.",
         ),
         (
-            any(want.cloud == "kubernetes" for want in task.resources)
-            and "SKYPILOT_DOCKER_SERVER" in {*task.envs, *task.secrets},
-            "SKYPILOT_DOCKER_*: not used to pull a pod's image. Name imagePullSecrets in kubernetes.pod_config.",
+            any(want.cloud == "kubernetes" for want in task.resources) and _section(task, "docker").get("run_options"),
+            "docker.run_options: not applied to a pod. Use kubernetes.pod_config.",
         ),
         (task.inputs, "inputs: ignored; the cost of moving data plays no part in choosing an infra."),
         (task.outputs, "outputs: ignored; the cost of moving data plays no part in choosing an infra."),

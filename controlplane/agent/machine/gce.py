@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import time
@@ -55,6 +56,9 @@ class Metadata:
             return time.time() + NOTICE if self._get("preempted") == "TRUE" else None
         except Away:
             return None
+
+    def access_token(self) -> str:
+        return str(json.loads(self._insist("service-accounts/default/token", tries=3))["access_token"])
 
     def _insist(self, path: str, tries: int = 10) -> str:
         for _ in range(tries - 1):

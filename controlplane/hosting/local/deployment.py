@@ -38,6 +38,7 @@ def configure_ministack(port: int, data: Path) -> None:
     for name in list(os.environ):
         if name in _NOT_FOR_MINISTACK or name.startswith(("MINISTACK_", "LOCALSTACK_", "LAMBDA_")):
             del os.environ[name]
+    os.environ.setdefault("SKYLESS_DOCKER_HOST", os.environ.get("DOCKER_HOST", ""))  # the user's, for local nodes
     bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     os.environ.update(
         GATEWAY_PORT=str(port),

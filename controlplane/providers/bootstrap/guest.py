@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from controlplane.agent import processes
+from controlplane.agent.container import engine
 from controlplane.providers import protocol
 from controlplane.providers.bootstrap import PATIENCE, guest_tunnel
 
@@ -85,8 +86,8 @@ def removal_command(directory: str, python: str = "python3") -> list[str]:
 
     Idempotent. It exits with 0 once nothing is left, and otherwise says what is. It may take half a minute.
     """
-    helper = Path(processes.__file__).read_text()
-    return [python, "-I", "-S", "-c", _source("guest_removal.py"), _checked(directory), helper]
+    helpers = [Path(path).read_text() for path in (processes.__file__, engine.__file__)]
+    return [python, "-I", "-S", "-c", _source("guest_removal.py"), _checked(directory), *helpers]
 
 
 def sshd_command(directory: str, python: str = "python3") -> list[str]:

@@ -1,4 +1,7 @@
-"""Skyless: ends a guest's processes and removes its files. The arguments are its directory and `agent/processes.py`."""
+"""Skyless: ends a guest's processes and removes its files.
+
+The arguments are its directory, `agent/processes.py` and `agent/container/engine.py`.
+"""
 
 from __future__ import annotations
 
@@ -78,7 +81,7 @@ def remove_tree(top: Path) -> None:
     shutil.rmtree(top)
 
 
-def main(directory: str, source: str) -> None:
+def main(directory: str, source: str, engine_source: str) -> None:
     top = Path(directory).expanduser().resolve()
     home = Path(os.path.expanduser("~")).resolve()
     if top in (home, *home.parents):
@@ -90,6 +93,10 @@ def main(directory: str, source: str) -> None:
     processes["end_marked"]("SKYLESS_GUEST", str(top), GRACE)
     await_supervisors(top)
     processes["end_marked"]("SKYLESS_GUEST", str(top), 0)
+    engine: dict[str, Any] = {"__name__": __name__}
+    exec(engine_source, engine)
+    for record in top.glob(f"*/{engine['RECORD']}"):
+        engine["remove"](record.parent)
     remove_links(top)
     unmount(top)
     remove_tree(top)

@@ -3,7 +3,17 @@
 import time
 from contextlib import suppress
 
-from controlplane.providers.kubernetes import gpus, labels, manifest, offers, placement, ports, removal, startup
+from controlplane.providers.kubernetes import (
+    gpus,
+    labels,
+    manifest,
+    offers,
+    placement,
+    ports,
+    pull_secrets,
+    removal,
+    startup,
+)
 from controlplane.providers.kubernetes.api import Api, Forbidden, for_all
 from controlplane.providers.kubernetes.kubeconfig import Json
 from controlplane.providers.kubernetes.settings import Settings
@@ -28,7 +38,7 @@ def launch(api: Api, attempt: Attempt, settings: Settings) -> None:
 def _create(api: Api, attempt: Attempt, settings: Settings, nodes: list[int]) -> None:
     want = offers.spelled_out(attempt.resources)
     found = placement.place(want, settings, offers.visible_machines(api, settings))
-    image = offers.image(want, api.connection.context.name)
+    image = pull_secrets.qualified(offers.image(want, api.connection.context.name), attempt)
     runtime = _nvidia_runtime(api) if gpus.NVIDIA in found.devices else None
     pods = {node: manifest.pod(attempt, node, settings, found, image, runtime) for node in nodes}
     grace = pods[nodes[0]]["spec"]["terminationGracePeriodSeconds"]
@@ -38,6 +48,7 @@ def _create(api: Api, attempt: Attempt, settings: Settings, nodes: list[int]) ->
         "stringData": startup.files(attempt, settings, grace),
     }
     api.create("secrets", secret)
+    pull_secrets.create(api, attempt, settings, list(pods.values()))
 
     def create(node: int) -> None:
         try:

@@ -4,7 +4,7 @@ A pod is never deleted by force. That would drop it from the listing while it ma
 touch, and a managed job's next run waits on that listing.
 """
 
-from controlplane.providers.kubernetes import labels
+from controlplane.providers.kubernetes import labels, pull_secrets
 from controlplane.providers.kubernetes.api import Api, Forbidden, for_all
 from controlplane.providers.kubernetes.kubeconfig import Json
 from controlplane.providers.protocol import Attempt, Owned
@@ -17,6 +17,7 @@ def terminate(api: Api, attempt: Attempt) -> None:
     pods = api.listed("pods", labels.of_attempt(attempt), only_metadata=True)
     doomed = [*(("pods", pod) for pod in pods), *entrances(api, attempt)]
     names = [*((kind, each["metadata"]["name"]) for kind, each in doomed), ("secrets", labels.name(attempt))]
+    names += [("secrets", pull_secrets.name(attempt))] if attempt.registry_login else []
     for_all(names, lambda each: api.delete(*each, gracePeriodSeconds=GRACE_SECONDS))
 
 

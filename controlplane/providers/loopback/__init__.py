@@ -8,6 +8,7 @@ killed halfway is finished by the next one, and the directories are the whole in
     records      an attempt's directory and record
     agents       starts, restarts and ends a node's processes
     environment  a node's Python and variables
+    docker       whether it can run a task's image
     host         what this machine can hold
     disk         locks, and files that survive a kill
 

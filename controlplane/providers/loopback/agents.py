@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from controlplane.agent import processes
+from controlplane.agent.container import engine
 from controlplane.providers.loopback.disk import remove_tree
 from controlplane.providers.loopback.records import NodeDir
 
@@ -103,10 +104,12 @@ class Agents:
             tree.freeze()
         for node, tree in zip(nodes, trees, strict=True):
             tree.kill()
+            engine.stop(node.path, 0)
             self._forget(node)
 
     def _end(self, node: NodeDir) -> None:
         processes.end_marked(MARKER_VARIABLE, node.marker, GRACE)
+        engine.stop(node.path, int(GRACE))
         self._forget(node)
 
     def _forget(self, node: NodeDir) -> None:

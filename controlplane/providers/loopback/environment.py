@@ -55,11 +55,19 @@ def job_environment(home: Path, host: Mapping[str, str]) -> dict[str, str]:
         env.setdefault("PIP_CONFIG_FILE", str(config))
     path = [str(home / VENV / "bin"), str(home / ".local/bin"), *_host_path(host)]
     return env | {
+        **docker_variables(host),
         "HOME": str(home),
         "PATH": os.pathsep.join(path),
         "VIRTUAL_ENV": str(home / VENV),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # number the devices as nvidia-smi does
     }
+
+
+def docker_variables(host: Mapping[str, str]) -> dict[str, str]:
+    """Those by which the user's `docker` finds its engine. The control plane has a DOCKER_HOST of its own."""
+    found = {name: host.get(name, "") for name in ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")}
+    found["DOCKER_HOST"] = host.get("SKYLESS_DOCKER_HOST", found["DOCKER_HOST"])
+    return {name: value for name, value in found.items() if value}
 
 
 def _host_path(host: Mapping[str, str]) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from controlplane.agent.container import engine
 from controlplane.agent.mounts_outside import remove_outside_paths
 from controlplane.agent.processes import Survivors
 from controlplane.providers.loopback import agents, environment
@@ -41,6 +42,7 @@ class Fleet:
             self.agents.end([directory.node(slot.index) for slot in ending])
             for slot in ending:
                 if slot.phase is Phase.REMOVING:
+                    engine.remove(directory.node(slot.index).path)
                     remove_tree(directory.node(slot.index).path)
                     slots.remove(slot)
                 self._ended(directory, slot)
@@ -59,6 +61,8 @@ class Fleet:
                 directory.condemn(slots)
                 directory.save(slots)
         self.agents.end(list(nodes))
+        for node in nodes:
+            engine.remove(node.path)
         remove_outside_paths(directory.path)
         for path in list(directory.path.iterdir()):
             if path != directory.record_file:

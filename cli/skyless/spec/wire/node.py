@@ -12,6 +12,7 @@ from pydantic import Field
 
 from skyless.spec.model import Answer
 from skyless.spec.wire.buckets import BucketMount
+from skyless.spec.wire.containers import Container, Login
 from skyless.spec.wire.ssh import PublicKey
 from skyless.spec.wire.uploads import Mount
 from skyless.spec.wire.volumes import NodeVolume
@@ -94,6 +95,7 @@ class Assignment(Answer):
     secrets: dict[str, str] = Field({}, repr=False)  # beat the body's envs
     setup_env: dict[str, str] = Field({})  # the SKYPILOT_* variables; they beat both
     run_env: dict[str, str] = Field({})
+    registry_login: Login | None = None  # the cluster's, for a job that has none of its own
     log_offset: int  # the `shipped` just reported
     log_url: str  # PUT the chunk that starts at `log_offset` here
     followed: bool  # someone is reading: ship output quickly
@@ -144,6 +146,7 @@ class Instructions(Answer):
     access: Access | None = None  # sent when it differs from the version reported
     standby: list[Standby] = Field([])
     hosts: dict[str, str] = Field({})  # the names of a job group's nodes, to be resolved to these addresses
+    container: Container | None = None
 
 
 class HookBody(Answer):
