@@ -37,11 +37,14 @@ class Deadline:
         if self._saved is None or self._saved["attempt"] != node.attempt:
             self._set(node.idle_limit)
 
-    def reached_control_plane(self, limit: dict[str, Any] | None) -> None:
+    def reached_control_plane(self, limit: dict[str, Any] | None, keeps_disk: bool = False) -> None:
         with self._lock:
             self.failing_since = None
             if limit != self._saved["limit"]:
                 self._set(limit)
+            if keeps_disk != self.keeps_disk:
+                self._saved = {**self._saved, "keeps_disk": keeps_disk}
+                disk.save_if_possible(self._file, self._saved)
 
     def restart(self) -> None:
         with self._lock:
@@ -66,6 +69,11 @@ class Deadline:
                 self.failing_since = None
             self._checked_at = now
             return self.failing_since is not None and now - self.failing_since >= FAIR_CHANCE
+
+    @property
+    def keeps_disk(self) -> bool:
+        """Whether the node can be started again with its files, once it has stopped itself."""
+        return bool(self._saved.get("keeps_disk"))
 
     def passed(self, now: float, records: list[Record]) -> bool:
         saved = self._saved

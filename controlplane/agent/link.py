@@ -91,6 +91,9 @@ class Link:
         urls: dict[str, str] = self._post(self.address(), "downloads", self._token(), {"digests": digests})["urls"]
         return urls
 
+    def grants(self, keys: list[str]) -> Any:
+        return self._post(self.address(), "grants", self._token(), {"keys": keys})
+
     def get(self, url: str) -> bytes:
         self._check_signer()
         return self._request("GET", url, {}, None)

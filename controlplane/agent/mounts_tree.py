@@ -183,6 +183,40 @@ class TreeWriter:
             self._open = None
 
 
+def make_directory(base: Path, parts: tuple[str, ...]) -> None:
+    """Whatever else has the name of a directory on the way gives way to it."""
+    opened = os.open(base, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in parts:
+            parent, opened = opened, _enter(opened, name)
+            os.close(parent)
+    finally:
+        os.close(opened)
+
+
+def publish(draft: Path, path: Path) -> str | None:
+    """Gives a file or link the name `path`, which is beside it. Returns the new name of a directory that had it."""
+    directory = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        return _publish(directory, path.name, draft.name)
+    finally:
+        os.close(directory)
+
+
+def put_link(path: Path, target: Path) -> str | None:
+    """As `publish`, but a file that had the name is kept too."""
+    if path.is_symlink() and os.readlink(path) == str(target):
+        return None
+    aside = None
+    if not path.is_symlink() and path.is_file():
+        aside = _free_name(path.name, os.listdir(path.parent))
+        path.rename(path.with_name(aside))
+    draft = path.with_name(DRAFT)
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(target)
+    return publish(draft, path) or aside
+
+
 def _enter(parent: int, name: str) -> int:
     try:
         found = os.stat(name, dir_fd=parent, follow_symlinks=False)
@@ -197,25 +231,33 @@ def _enter(parent: int, name: str) -> int:
     return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
 
 
-def _publish(directory: int, name: str) -> None:
+def _publish(directory: int, name: str, draft: str = DRAFT) -> str | None:
     """Give the draft its name in one step. A job that has the old file open keeps reading the old one."""
     try:
-        os.rename(DRAFT, name, src_dir_fd=directory, dst_dir_fd=directory)
+        os.rename(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
     except IsADirectoryError:
-        _clear_directory(directory, name)
-        os.rename(DRAFT, name, src_dir_fd=directory, dst_dir_fd=directory)
+        aside = _clear_directory(directory, name)
+        os.rename(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
+        return aside
+    return None
 
 
-def _clear_directory(parent: int, name: str) -> None:
+def _clear_directory(parent: int, name: str) -> str | None:
     """A directory that holds anything may hold a job's results, so it is moved aside, not removed."""
     try:
         os.rmdir(name, dir_fd=parent)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
-        taken = set(os.listdir(parent))
-        names = (f"{name[:50]}.replaced-{number}" for number in itertools.count(1))
-        os.rename(name, next(aside for aside in names if aside not in taken), src_dir_fd=parent, dst_dir_fd=parent)
+        aside = _free_name(name, os.listdir(parent))
+        os.rename(name, aside, src_dir_fd=parent, dst_dir_fd=parent)
+        return aside
+    return None
+
+
+def _free_name(name: str, taken: list[str]) -> str:
+    names = (f"{name[:50]}.replaced-{number}" for number in itertools.count(1))
+    return next(aside for aside in names if aside not in taken)
 
 
 def _remove_draft(directory: int) -> None:

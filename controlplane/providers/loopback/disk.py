@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from controlplane.agent.buckets import mountpoints
+
 
 def write_private(path: Path, text: str) -> None:
     """Replace the file in one step, readable by its owner alone. The caller holds the lock that guards it."""
@@ -55,6 +57,7 @@ def _still_there(directory: Path, descriptor: int) -> bool:
 
 def remove_tree(top: Path) -> None:
     """Remove a file or a tree, read-only directories included. Links are not followed, nor mounts entered."""
+    mountpoints.clear(top)
     try:
         found = top.lstat()
     except FileNotFoundError:
