@@ -22,6 +22,7 @@ Python 3.8 only. Any of its processes may be killed at any moment: what matters 
     shipping    a run's other thread: its log, chunk by chunk
     downloads   the job's body and its files' chunks
     mounts*     put those files in place, as `manifest` lists them
+    buckets/    copies and mounts buckets, and keeps the mounts going
     checkout    brings the workdir to a commit of a git repository
     git         runs git for it, with the job's credential
     shell       the command line and environment of a script

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import disk, processes
 from .container import wanted
@@ -17,6 +18,9 @@ from .deadline import Deadline
 from .link import Link
 from .node import KILL_GRACE, NODE_MARKER, Node
 from .sync import Sync
+
+if TYPE_CHECKING:
+    from .buckets.keeper import Keeper
 
 LOCK_PATIENCE = 1.0  # seconds; others take the lock for an instant to see whether an agent is alive
 LOCAL_TICK = 0.15  # between looks at a local control plane's endpoint file
@@ -64,11 +68,17 @@ def main(argv: list[str]) -> int:
         threading.Thread(target=work, daemon=True).start()
     disk.say(f"agent started on node {node.rank} of attempt {node.attempt}")
 
+    keeper: Keeper | None = None
     while True:
+        if keeper is None and node.mounted.exists():
+            from .buckets import keeper as keeping
+
+            keeper = keeping.Keeper(node, link, sync.runs, sync.note_uploading)
+            keeper.start()
         crashed.wait(LOCAL_TICK if node.endpoint_file or node.tunnel else TICK)
         if _removed(node.directory / "agent.lock", lock):
             disk.say("the node's directory is gone")
-            _end_node(node, sync)
+            _end_node(node, sync, keeper)
             return 0
         if crashed.is_set():
             return 1  # the provider starts another agent, which picks up from the disk
@@ -76,17 +86,17 @@ def main(argv: list[str]) -> int:
             disk.say("the supervisor is gone")
             return 1
         if sync.told_to_halt:
-            _halt(node, sync, "told to halt")
+            _halt(node, sync, keeper, "told to halt")
             return 0
         if node.guest and sync.taken_leave:
-            _halt(node, sync, "the notice and all results are delivered")
+            _halt(node, sync, keeper, "the notice and all results are delivered")
             return 0
         now = time.time()
         if deadline.out_of_reach(now) and deadline.passed(now, sync.runs.activity(deadline.failing_since or now)):
             sync.start_hooks("self_stop")
-            if not sync.runs.any_alone():
+            if not sync.runs.any_alone() and not (keeper and keeper.holds_node(deadline.keeps_disk)):
                 sync.runs.abandon_waiting()
-                _halt(node, sync, "idle past the limit with the control plane out of reach")
+                _halt(node, sync, keeper, "idle past the limit with the control plane out of reach")
                 return 0
         previous, address = address, link.address()
         if address != previous:
@@ -113,10 +123,10 @@ def _removed(path: Path, opened: int) -> bool:
         return True
 
 
-def _halt(node: Node, sync: Sync, reason: str) -> None:
+def _halt(node: Node, sync: Sync, keeper: Keeper | None, reason: str) -> None:
     disk.say(f"{reason}: stopping this node")
     disk.save_if_possible(node.halted, {"at": time.time()})
-    _end_node(node, sync)
+    _end_node(node, sync, keeper)
     _power_off(node)
 
 
@@ -125,7 +135,9 @@ def _power_off(node: Node) -> None:
         subprocess.run(node.poweroff, stdin=subprocess.DEVNULL, check=False)
 
 
-def _end_node(node: Node, sync: Sync | None = None) -> None:
+def _end_node(node: Node, sync: Sync | None = None, keeper: Keeper | None = None) -> None:
+    if keeper is not None:
+        keeper.close()
     if sync is not None:
         sync.runs.cancel_all()
     if wanted.of(node):
@@ -136,6 +148,8 @@ def _end_node(node: Node, sync: Sync | None = None) -> None:
         processes.end_marked(NODE_MARKER, node.marker, KILL_GRACE, sudo=node.own_system)
     except processes.Survivors as error:
         disk.say(str(error))
+    if keeper is not None:
+        keeper.clear_up()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import time
+from pathlib import Path
 from typing import Any
 
 from . import disk, ending, hooks, script, shell, shipping
@@ -32,12 +33,20 @@ def drive(run: Run, link: Link) -> None:
         clear_up(run)
     if run.record.outcome is None:
         verdict = _perform(run, link)
+        if verdict.outcome == "succeeded" and run.node.mounted.exists():
+            from .buckets.flush import conclude
+
+            verdict = conclude(run, verdict)
         run.note_waiting(False)
         run.update(**verdict._replace(detail=verdict.detail and _printable(verdict.detail)[:500])._asdict())
     if run.record.outcome != "succeeded":
         ending.end(run)
     if run.record.ended_at is None:
         run.update(ended_at=time.time())
+    if run.record.outcome != "succeeded" and run.node.mounted.exists():
+        from .buckets.flush import salvage
+
+        salvage(run)
     shipping.seal(run)
     disk.say(f"job {run.job}: {run.record.outcome}")
     for file in (run.directory / "body.json", run.standby_body):
@@ -52,7 +61,7 @@ def _perform(run: Run, link: Link) -> Verdict:
         if body.get("hooks"):
             return hooks.perform(run, body)
         if run.record.progress == "preparing":
-            verdict = _prepare(run, body, downloads)
+            verdict = _prepare(run, body, downloads, link)
             if verdict is not None:
                 return verdict
         return _execute(run, "run", body)
@@ -80,10 +89,10 @@ def _fetch_body(run: Run, downloads: Downloads) -> dict[str, Any]:
     return body
 
 
-def _prepare(run: Run, body: dict[str, Any], downloads: Downloads) -> Verdict | None:
+def _prepare(run: Run, body: dict[str, Any], downloads: Downloads, link: Link) -> Verdict | None:
     """Places the job's files and runs `setup`. Returns a verdict if that is the end of the run."""
     _link_log(run)
-    if body["mounts"] or body["setup"] or body.get("checkout"):
+    if body["mounts"] or body["setup"] or body.get("checkout") or body.get("buckets"):
         run.request_sync()
     if run.node.machine:
         from .machine import readiness
@@ -97,12 +106,21 @@ def _prepare(run: Run, body: dict[str, Any], downloads: Downloads) -> Verdict | 
         from .container.readiness import before_files
 
         before_files(run, body, _orders(run))
+    buckets = None
+    if body.get("buckets") or run.node.mounted.exists():
+        from .buckets.provide import Provision
+
+        orders = _orders(run)
+        buckets = Provision(run, link, body, {**body["envs"], **orders.get("envs", {}), **orders.get("secrets", {})})
+    spared = buckets.make_way() if buckets else []
     if body.get("checkout"):
         from .checkout import check_out
 
         check_out(run, body["checkout"], {**body["envs"], **_orders(run).get("secrets", {})})
     if body["mounts"] and not run.record.placed:
-        _place(run, body["mounts"], downloads)
+        _place(run, body["mounts"], downloads, spared)
+    if buckets:
+        buckets.complete()
     run.node.workdir.mkdir(parents=True, exist_ok=True)
     if wanted.of(run.node):  # after all that puts files, buckets or volumes in place
         from .container.readiness import after_files
@@ -123,7 +141,7 @@ def _prepare(run: Run, body: dict[str, Any], downloads: Downloads) -> Verdict | 
     return None
 
 
-def _place(run: Run, mounts: list[dict[str, Any]], downloads: Downloads) -> None:
+def _place(run: Run, mounts: list[dict[str, Any]], downloads: Downloads, spared: list[Path]) -> None:
     from .mounts import MountError, place
 
     node = run.node
@@ -146,6 +164,7 @@ def _place(run: Run, mounts: list[dict[str, Any]], downloads: Downloads) -> None
             fetch=downloads.chunks,
             cancelled=lambda: run.cancelled,
             sudo=node.own_system and shutil.which("sudo") is not None,
+            spared=spared,
         )
     except MountError as error:
         if not run.cancelled:

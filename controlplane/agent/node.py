@@ -82,6 +82,11 @@ class Node(NamedTuple):
         return self.directory / "state"
 
     @property
+    def mounted(self) -> Path:
+        """Lists its mounted buckets, and exists once it has had any."""
+        return self.state / "buckets.json"
+
+    @property
     def halted(self) -> Path:
         return self.directory / "halted"
 

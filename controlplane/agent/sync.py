@@ -43,6 +43,7 @@ class Sync:
         self.told_to_halt = False
         self.taken_leave = False  # the control plane has heard of the notice, and has all that there is to deliver
         self._notice_heeded = False
+        self._uploading = self._reported_uploading = False
         self._logins: Watch | Logins | None = None
         if node.machine:
             from .machine import watch
@@ -58,6 +59,13 @@ class Sync:
 
     def request(self) -> None:
         self._wanted.set()
+
+    def note_uploading(self, uploading: bool, urgent: bool) -> None:
+        """A teardown may be waiting to hear that it is over."""
+        self._uploading = uploading
+        if uploading != self._reported_uploading and (urgent or not uploading):
+            self._reported_uploading = uploading
+            self.request()
 
     def start_hooks(self, when: str) -> None:
         for hook in self._standby.hooks(when):
@@ -103,6 +111,7 @@ class Sync:
         lost, leaving = self.doorbell.lost.is_set(), self._notice_heeded
         reports = [run.report() for run in self.runs.open()[:MOST_RUNS]]
         report = {"sequence": self._next_sequence(), "runs": reports, "doorbell_lost": lost, **self._notice.report()}
+        report["uploading"] = self._reported_uploading = self._uploading
         instructions = self._link.sync({**report, **(self._logins.report() if self._logins else {})})
         if self._logins:
             self._logins.follow(instructions)
@@ -113,10 +122,10 @@ class Sync:
         hosts.install(self._node, instructions.get("hosts", {}))
         self.runs.follow(instructions["assignments"])
         self._standby.follow(instructions.get("standby", []))
-        self._deadline.reached_control_plane(instructions["idle_limit"])
+        self._deadline.reached_control_plane(instructions["idle_limit"], instructions.get("keeps_disk", False))
         self.told_to_halt = instructions.get("halt", False)
         delivered = {report["job"] for report in reports if report["state"] == "closed"}
-        self.taken_leave = leaving and all(run.job in delivered for run in self.runs.open())
+        self.taken_leave = leaving and not self._uploading and all(run.job in delivered for run in self.runs.open())
 
     def _next_sequence(self) -> int:
         self._sequence += 1

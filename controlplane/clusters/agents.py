@@ -96,6 +96,7 @@ def sync(agent: Agent, report: Report) -> Instructions:
         doorbell_url=doorbells.listening_url(agent.attempt_id, agent.index),
         idle_limit=autostop.for_node(book.cluster.autostop),
         halt=book.is_stuck,
+        keeps_disk=bool(book.cluster.autostop and not book.cluster.autostop.down),
         access=hosts.access_for(book, report.access_version) if report.host_key else None,
         standby=assignments.standby(book, agent.index),
         hosts=book.cluster.peers,
@@ -134,7 +135,7 @@ def _hear(work: Work, agent: Agent, report: Report) -> tuple[Book, bool]:
 
 
 def _note_machine(book: Book, node: Node, report: Report) -> None:
-    node.access_version = report.access_version
+    node.access_version, node.uploading = report.access_version, report.uploading or None
     if report.host_key:
         hosts.hear(book, node.index, report.host_key, report.node_key)
     if book.cluster.phase is Phase.UP:

@@ -1,6 +1,6 @@
 """Stopping a cluster, or tearing it down. The record changes only when the provider confirms."""
 
-from controlplane.clusters import hooks, machines, requests, steps
+from controlplane.clusters import hooks, machines, requests, steps, uploading
 from controlplane.clusters.book import Book
 from controlplane.clusters.buckets import named
 from controlplane.clusters.settle import change
@@ -47,6 +47,10 @@ def release(execution: Execution) -> Outcome:
     book = steps.read(execution)
     if not book.cluster.purge and hooks.hold_teardown(book):
         return steps.fenced(execution, _wait_for_hooks)
+    if uploading.busy_nodes(book):
+        if not uploading.is_overdue(book):
+            return steps.fenced(execution, uploading.wait)
+        steps.fenced(execution, uploading.give_up)
     proof = machines.listing_is_proof(book.attempt, book.now)
     try:
         stopping = book.cluster.phase is Phase.STOPPING

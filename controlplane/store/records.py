@@ -373,6 +373,7 @@ class Node(Item, discriminator="node"):
     sequence = Integer(default=0)
     access_version = optional(UnicodeAttribute())
     preempted = BooleanAttribute(default=False)
+    uploading = optional(BooleanAttribute())  # to its mounted buckets
     shipped = Json(dict[int, int], default=dict)  # log bytes in the bucket, by job, for the runs that are open
 
     @staticmethod

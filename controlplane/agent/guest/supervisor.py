@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from .. import disk, mounts_outside, processes
+from ..buckets import mountpoints
 from ..node import KILL_GRACE, NODE_MARKER
 from . import layout
 
@@ -127,6 +128,7 @@ class Supervisor:
         grace = max(min(KILL_GRACE, self._leave_at - time.monotonic()), 0)
         try:
             processes.end_marked(NODE_MARKER, self._marker, grace)
+            mountpoints.detach_dead_buckets(self._directory.parent)
             self._recall_links()
             if not self._boot["home"]:
                 mounts_outside.remove_listed(self._made, self._shared)

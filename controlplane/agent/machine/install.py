@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .. import commands, disk
+from ..buckets import mountpoints
 from ..link import is_loopback
 from ..node import FORMAT
 from . import environment, gce, layout, metadata, service, tools, upgrades
@@ -55,6 +56,7 @@ def main() -> int:
 def _make_directories(attempt: str, user: pwd.struct_passwd) -> None:
     earlier = disk.load(layout.NODE / "node.json")
     if earlier and earlier["attempt"] != attempt:  # the image was made from another node
+        mountpoints.clear(layout.NODE)
         shutil.rmtree(layout.NODE)
         for path in (layout.FAILURE, layout.COMMANDS_LOG, layout.TOOLS_MISSING):
             path.unlink(missing_ok=True)

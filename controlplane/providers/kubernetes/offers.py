@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from controlplane.providers.kubernetes import labels, machines, placement, ports
+from controlplane.providers.kubernetes import fuse, labels, machines, placement, ports
 from controlplane.providers.kubernetes.api import Api, Forbidden
 from controlplane.providers.kubernetes.contexts import INFRA
 from controlplane.providers.kubernetes.settings import Settings
@@ -56,6 +56,8 @@ def in_context(api: Api, ask: Ask, settings: Settings) -> Offer:
     if "compute" not in map(str.lower, settings.capabilities):
         raise NotHere('kubernetes.capabilities does not include "compute"')
     if why := labels.objection(settings.custom_metadata.labels) or ports.objection(want, settings):
+        raise NotHere(why)
+    if why := fuse.objection(ask.needs, settings):
         raise NotHere(why)
     image(want, context.name)
     seen = visible_machines(api, settings)

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from controlplane.agent import processes
+from controlplane.agent.buckets import mountpoints
 from controlplane.agent.container import engine
 from controlplane.providers.loopback.disk import remove_tree
 from controlplane.providers.loopback.records import NodeDir
@@ -119,6 +120,7 @@ class Agents:
         if child:
             child.kill()
             child.wait()
+        mountpoints.detach_dead_buckets(node.path.parent)
         (node.path / "agent.spawned").unlink(missing_ok=True)
 
 

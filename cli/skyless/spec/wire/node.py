@@ -75,6 +75,7 @@ class Report(Answer):
     doorbell_lost: bool = False  # the last long poll found no queue
     preempted: bool = False  # the cloud has given notice that it will take this machine back
     notice_seconds: Annotated[float, Field(ge=0, le=86400)] | None = None  # until it does, if the cloud has said
+    uploading: bool = False  # files that were written to a mount have yet to reach its bucket
 
     # Only from nodes that have an SSH server.
     host_key: PublicKey | None = None
@@ -143,6 +144,7 @@ class Instructions(Answer):
     doorbell_url: str  # long-poll it with GET; a message means "sync now"
     idle_limit: IdleLimit | None
     halt: bool = False  # the provider will not stop this machine when asked to, so it is to stop itself
+    keeps_disk: bool = False  # if it stops itself, it can be started again with its files
     access: Access | None = None  # sent when it differs from the version reported
     standby: list[Standby] = Field([])
     hosts: dict[str, str] = Field({})  # the names of a job group's nodes, to be resolved to these addresses
