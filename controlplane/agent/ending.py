@@ -11,18 +11,25 @@ import signal
 import time
 
 from . import disk
+from .container import wanted
 from .node import KILL_GRACE, RUN_MARKER, SCRIPT_MARKER
-from .processes import Survivors, Tree, end_marked
+from .processes import Survivors, Tree, countdown
 from .run import Run
 from .stage import Stage
+
+DRAINING = 3.0  # seconds for the last output of a container's processes to reach the log
 
 
 def catch(run: Run, stage: Stage, whole_run: bool) -> bool:
     """Whether the script was still going. If so it is left suspended, and `end` or `end_script` must follow."""
-    sudo = run.node.own_system
-    tree = _tree(run) if whole_run else Tree(SCRIPT_MARKER, run.script_marker(stage.name), sudo)
+    marker = (RUN_MARKER, run.marker) if whole_run else (SCRIPT_MARKER, run.script_marker(stage.name))
+    tree, *outside = _trees(run, *marker)
+    if outside:
+        from .container import tree as inside
+
+        inside.bar(run, stage.name)
     frozen = tree.freeze()
-    script = stage.script()
+    script = inside.script(run, stage.name) if outside else stage.script()
     if not stage.has_ended() and (script is None or tree.holds(script)):
         return True
     tree.send(frozen, signal.SIGCONT)
@@ -31,25 +38,46 @@ def catch(run: Run, stage: Stage, whole_run: bool) -> bool:
 
 def end(run: Run) -> None:
     """Returns only when they are gone: until then the job holds its GPUs, and must not be reported as ended."""
-    tree = _tree(run)
-    if run.record.signalled:
-        asked = set(tree.living())
-    else:
-        asked = tree.freeze()
-        tree.send(asked, signal.SIGTERM)
-        if asked:
-            run.update(signalled=True, **({"ended_at": time.time()} if run.record.outcome == "preempted" else {}))
-    tree.send(asked, signal.SIGCONT)
-    if asked and not tree.await_exit(asked, lambda: _grace_left(run)):
+    tree, *outside = _trees(run, RUN_MARKER, run.marker)
+    _end(run, tree)
+    for tree in outside:
+        if run.record.signalled:
+            tree.await_exit(set(tree.living()), countdown(DRAINING))
         _kill(run, tree)
 
 
 def end_script(run: Run, name: str) -> None:
     """Ends one script and what it started, and leaves the rest of the run alone."""
+    tree, *outside = _trees(run, SCRIPT_MARKER, run.script_marker(name))
     try:
-        end_marked(SCRIPT_MARKER, run.script_marker(name), KILL_GRACE, sudo=run.node.own_system)
+        tree.end(KILL_GRACE)
+        for tree in outside:
+            tree.await_exit(set(tree.living()), countdown(DRAINING))
+            tree.kill()
     except Survivors as error:
         disk.say(f"job {run.job}: {error}")
+
+
+def _end(run: Run, tree: Tree) -> None:
+    if run.record.signalled:
+        asked = set(tree.living())
+    else:
+        asked = tree.freeze()
+        _set_aside_torn_files(run, tree, killing=False)
+        tree.send(asked, signal.SIGTERM)
+        if asked:
+            run.update(signalled=True, **({"ended_at": time.time()} if run.record.outcome == "preempted" else {}))
+    tree.send(asked, signal.SIGCONT)
+    if asked and not tree.await_exit(asked, lambda: _grace_left(run)):
+        _set_aside_torn_files(run, tree, killing=True)
+        _kill(run, tree)
+
+
+def _set_aside_torn_files(run: Run, tree: Tree, killing: bool) -> None:
+    if run.record.recoverable and run.node.mounted.exists() and type(tree) is Tree:  # a container's ids are its own
+        from .buckets import torn
+
+        torn.set_aside(run, tree.freeze(), killing=killing)
 
 
 def _grace_left(run: Run) -> float:
@@ -72,5 +100,12 @@ def _kill(run: Run, tree: Tree) -> None:
             disk.say(f"job {run.job}: {error}")
 
 
-def _tree(run: Run) -> Tree:
-    return Tree(RUN_MARKER, run.marker, sudo=run.node.own_system)
+def _trees(run: Run, variable: str, value: str) -> list[Tree]:
+    """First where scripts run. If that is a container, then the machine, whose processes only serve those inside."""
+    here = Tree(variable, value, sudo=run.node.own_system)
+    if not wanted.of(run.node):
+        return [here]
+    from .container import tree
+
+    inside = tree.of(run.node, variable, value)
+    return [inside, here] if inside else [here]

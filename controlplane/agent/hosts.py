@@ -46,8 +46,23 @@ def refresh(node: Node) -> None:
     """Makes both files exist, and agree with the names last installed. Raises `OSError` if it cannot."""
     with _writing:
         node.group_hosts.touch()
+        if for_container(node).exists():
+            prepare_for_container(node)
+            return
         wanted = _with_block(_read(SYSTEM), _read(node.group_hosts))
         _rewrite(SYSTEM if writes_system(node) else node.private_hosts, wanted, sudo=node.machine is not None)
+
+
+def for_container(node: Node) -> Path:
+    """The container's /etc/hosts. It starts as the machine's, and keeps what jobs add to it."""
+    return node.state / "container-hosts"
+
+
+def prepare_for_container(node: Node) -> None:
+    with _writing:
+        node.group_hosts.touch()
+        path = for_container(node)
+        _rewrite(path, _with_block(_read(path) or _read(SYSTEM), _read(node.group_hosts)))
 
 
 def writes_system(node: Node) -> bool:

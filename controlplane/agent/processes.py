@@ -36,23 +36,19 @@ def end_marked(variable: str, value: str, grace: float, sudo: bool = False) -> N
     They get SIGTERM, and SIGKILL after `grace` seconds. Returns as soon as none is left, or raises `Survivors`.
     With `sudo`, descendants that run as another user are signalled as root.
     """
-    tree = Tree(variable, value, sudo)
-    asked = tree.freeze()
-    tree.send(asked, signal.SIGTERM)
-    tree.send(asked, signal.SIGCONT)
-    if asked and not tree.await_exit(asked, _countdown(grace)):
-        tree.kill()
+    Tree(variable, value, sudo).end(grace)
 
 
 class Tree:
+    longest_pause = 0.1  # seconds between looks at processes that are to exit
+
     def __init__(self, variable: str, value: str, sudo: bool) -> None:
         self._marker = os.fsencode(f"{variable}={value}")
         self._sudo = sudo
         self._seen: set[tuple[int, bytes]] = set()
 
     def living(self) -> dict[int, Process]:
-        listing = _list_from_proc if os.path.exists("/proc/self/environ") else _list_from_ps
-        others = [process for process in listing(self._marker) if process.pid not in (1, os.getpid())]
+        others = list(self._others())
         dependants: dict[int, list[Process]] = {}
         for process in others:
             dependants.setdefault(process.parent, []).append(process)
@@ -67,6 +63,13 @@ class Tree:
         self._seen = {(process.pid, process.born) for process in found.values()}
         return found
 
+    def end(self, grace: float) -> None:
+        asked = self.freeze()
+        self.send(asked, signal.SIGTERM)
+        self.send(asked, signal.SIGCONT)
+        if asked and not self.await_exit(asked, countdown(grace)):
+            self.kill()
+
     def freeze(self) -> set[int]:
         """Suspends the tree, so that nothing is forked between listing it and signalling it."""
         frozen: set[int] = set()
@@ -80,7 +83,7 @@ class Tree:
 
     def holds(self, pid: int) -> bool:
         """After `freeze`, whether it caught this process, which may have been on its way out already."""
-        for _ in _polls(_countdown(STOP_PATIENCE)):
+        for _ in polls(countdown(STOP_PATIENCE)):
             process = self.living().get(pid)
             if process is None or process.suspended:
                 return process is not None
@@ -88,7 +91,7 @@ class Tree:
 
     def await_exit(self, asked: set[int], time_left: Callable[[], float]) -> bool:
         """Says whether the tree has gone in time. `asked` have had their SIGTERM."""
-        for _ in _polls(time_left):
+        for _ in polls(time_left, self.longest_pause):
             living = self.living()
             if not living:
                 return True
@@ -99,7 +102,7 @@ class Tree:
         return False
 
     def kill(self) -> None:
-        for _ in _polls(_countdown(KILL_PATIENCE)):
+        for _ in polls(countdown(KILL_PATIENCE)):
             left = self.freeze()
             if not left:
                 return
@@ -122,17 +125,27 @@ class Tree:
                 kill = ["sudo", "-n", "sh", "-c", 'kill "$@"', "kill", f"-{int(number)}", *refused]
                 subprocess.run(kill, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
 
+    def _others(self) -> Iterator[Process]:
+        listing = _list_from_proc if os.path.exists("/proc/self/environ") else _list_from_ps
+        return (process for process in listing(self._marker) if process.pid not in (1, os.getpid()))
+
+
+def described(stat: bytes, marked: bool) -> Process | None:
+    """From the text of /proc/PID/stat. None if the process has gone."""
+    fields = stat.rpartition(b")")[2].split()
+    if not fields:
+        return None
+    state, parent, session, threads, born = fields[0], fields[1], fields[3], fields[17], fields[19]
+    if state in b"ZX" and int(threads) <= 1:  # with more threads, only the first has exited
+        return None
+    return Process(int(stat.split()[0]), int(parent), int(session), born, marked, state in b"Tt")
+
 
 def _list_from_proc(marker: bytes) -> Iterator[Process]:
     for name in filter(str.isdigit, os.listdir("/proc")):
-        fields = _read(f"/proc/{name}/stat").rpartition(b")")[2].split()
-        if not fields:
-            continue
-        state, parent, session, threads, born = fields[0], fields[1], fields[3], fields[17], fields[19]
-        if state in b"ZX" and int(threads) <= 1:  # with more threads, only the first has exited
-            continue
-        marked = marker in _read(f"/proc/{name}/environ").split(b"\0")
-        yield Process(int(name), int(parent), int(session), born, marked, state in b"Tt")
+        process = described(_read(f"/proc/{name}/stat"), marked=False)
+        if process:
+            yield process._replace(marked=marker in _read(f"/proc/{name}/environ").split(b"\0"))
 
 
 def _list_from_ps(marker: bytes) -> Iterator[Process]:
@@ -161,12 +174,12 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _countdown(seconds: float) -> Callable[[], float]:
+def countdown(seconds: float) -> Callable[[], float]:
     deadline = time.monotonic() + seconds
     return lambda: deadline - time.monotonic()
 
 
-def _polls(time_left: Callable[[], float]) -> Iterator[None]:
+def polls(time_left: Callable[[], float], longest: float = 0.1) -> Iterator[None]:
     """Yields often at first, since most processes exit at once, then less often until the time is up."""
     pause = 0.005
     while True:
@@ -175,4 +188,4 @@ def _polls(time_left: Callable[[], float]) -> Iterator[None]:
         if left <= 0:
             return
         time.sleep(min(pause, left))
-        pause = min(pause * 1.5, 0.1)
+        pause = min(pause * 1.5, longest)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import disk, hosts
+from .container import wanted
 from .namespace import say_names_do_not_resolve
 from .node import Node
 from .run import Run
@@ -61,20 +62,27 @@ def command(run: Run, stage: str, body: dict[str, Any], assignment: dict[str, An
     own.update(disk.load(run.checked_out) or {})
     own.update(assignment.get(f"{stage}_env", {}))
     own.update(run.markers(name))
-    private_hosts = None
+    private_hosts, container = None, wanted.of(node)
+    gpus = node.gpus
+    if container:
+        from .container import launcher, layout
+
+        gpus = layout.gpus_inside(node, container)
     if "SKYPILOT_JOBGROUP_NAME" in assignment.get(f"{stage}_env", {}):
         own["SKYLESS_GROUP_HOSTS"] = str(node.group_hosts)
-        private_hosts = _group_hosts(run)
+        private_hosts = None if container else _group_hosts(run)
     if stage == "run":
-        own["CUDA_VISIBLE_DEVICES"] = _devices(node.gpus, assignment["gpus"])
+        own["CUDA_VISIBLE_DEVICES"] = _devices(gpus, assignment["gpus"])
     elif node.guest and not node.own_system:  # the machine's other GPUs are other people's
-        own["CUDA_VISIBLE_DEVICES"] = ",".join(node.gpus)
+        own["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
     env = {**node.env, "HOME": str(node.home), "PWD": str(node.workdir), **own}
     if stage == "setup" and (node.own_system or not node.guest):
         env.pop("CUDA_VISIBLE_DEVICES", None)
     for key, value in env.items():
         if not key or "=" in key or "\0" in key + value:
             raise Unrunnable(f"The variable {key!r} cannot be set: a name cannot hold = or NUL, nor a value NUL.")
+    if container:
+        return launcher.command(run, name, body[stage], {key: env[key] for key in own if key in env})
 
     script = run.directory / f"{name}.sh"
     _write(script, body[stage])

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import ending
+from ..container import wanted
 from ..downloads import Cancelled
 from ..git import uses_ssh
 from ..machine import conda, readiness, tools
@@ -29,6 +30,8 @@ OUTPUT_KEPT = 300  # bytes
 def prepare(run: Run, body: dict[str, Any]) -> None:
     node = run.node
     readiness.refuse_if_failed(run, node.directory / layout.FAILURE)
+    if wanted.of(node):
+        return
     scripts = conda.COMMENT.sub("", f"{body['setup'] or ''}\n{body['run'] or ''}")
 
     def calls(program: str) -> bool:

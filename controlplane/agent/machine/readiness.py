@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import IO, Any
 
+from ..container import wanted
 from ..downloads import Cancelled
 from ..run import Run
 from ..shell import Unrunnable
@@ -23,17 +24,23 @@ def prepare(run: Run, body: dict[str, Any]) -> None:
     refuse_if_failed(run, layout.FAILURE)
     with contextlib.suppress(FileNotFoundError), layout.TOOLS_LOCK.open("rb") as lock:
         take(run, lock, fcntl.LOCK_SH, TOOLS_PATIENCE)
+    if wanted.of(run.node):
+        return
     scripts = f"{body['setup'] or ''}\n{body['run'] or ''}"
     with contextlib.suppress(FileNotFoundError):
         for name in layout.TOOLS_MISSING.read_text().split():
             if re.search(rf"\b{name}\b", scripts) and not conda.on_path(run.node, name):
                 run.tell(NOT_INSTALLED.format(name))
     if AWS_CALL.search(conda.COMMENT.sub("", scripts)) and not conda.on_path(run.node, "aws"):
-        with contextlib.suppress(FileNotFoundError), layout.AWS_LOCK.open("rb") as lock:
-            take(run, lock, fcntl.LOCK_SH, TOOLS_PATIENCE)
+        await_aws(run)
         if not conda.on_path(run.node, "aws"):
             run.tell(NOT_INSTALLED.format("aws"))
     provide_conda(run, body)
+
+
+def await_aws(run: Run) -> None:
+    with contextlib.suppress(FileNotFoundError), layout.AWS_LOCK.open("rb") as lock:
+        take(run, lock, fcntl.LOCK_SH, TOOLS_PATIENCE)
 
 
 def refuse_if_failed(run: Run, failure: Path) -> None:

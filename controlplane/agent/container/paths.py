@@ -1,0 +1,130 @@
+"""Shows a job's files, buckets and volumes in the container, at the paths that its task gave.
+
+The node's home is mounted once, with whatever is mounted in it later. So files and buckets are put under there, which
+also keeps the machine's own /data or ~/.ssh out of it, and the task's paths are links. Only a folder that lies
+elsewhere takes a mount of its own.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..node import Node
+from . import layout
+from .engine import DockerError
+from .keeping import Container
+
+WORKDIR = "~/sky_workdir"
+UNDER_HOME = "~/.skyless-container/home"
+UNDER_ROOT = "~/.skyless-container/root"
+
+# The arguments are threes of a kind, a source and a destination. Small files are copied, since ssh and others refuse
+# one that belongs to another user.
+SHOW = r"""
+set -e
+merge() {
+    if [ "$2" -ef "$1" ]; then
+        return
+    elif [ -d "$1" ] && [ ! -L "$1" ] && [ -d "$2" ]; then
+        for each in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+            if [ -e "$each" ] || [ -L "$each" ]; then merge "$each" "$2/${each##*/}"; fi
+        done
+    elif [ -d "$2" ] && [ ! -L "$2" ]; then
+        echo "$2 is a directory in the image" >&2
+        exit 1
+    else
+        rm -f "$2"
+        if [ -L "$1" ]; then
+            cp -P "$1" "$2"
+        elif [ -n "$(find "$1" -prune -type f -size -2048 2>/dev/null)" ]; then
+            cp "$1" "$2"
+        else
+            ln -s "$1" "$2"
+        fi
+    fi
+}
+while [ $# -gt 0 ]; do
+    mkdir -p "${3%/*}/"
+    if [ "$1" != mount ]; then
+        if [ "$1" = settings ] && [ -d "$2" ] && [ ! -e "$3" ]; then mkdir "$3"; fi
+        merge "$2" "$3"
+    elif [ ! "$3" -ef "$2" ]; then
+        if [ -L "$3" ]; then rm "$3"; elif [ -e "$3" ]; then rmdir "$3" 2>/dev/null || mv "$3" "$3.hidden-$$"; fi
+        ln -s "$2" "$3"
+    fi
+    shift 3
+done
+"""
+
+
+class Place(NamedTuple):
+    destination: str  # absolute, or under `~`
+    real: Path  # on the machine
+    is_mount: bool  # it hides what the image has there, and files are merged with it
+    read_only: bool
+    shown_at: str | None  # where the container needs a mount of its own for it
+
+
+def relocated(body: dict[str, Any]) -> dict[str, Any]:
+    """The body with destinations for the machine. Each keeps its own as `inside`."""
+
+    def moved(entry: dict[str, Any]) -> dict[str, Any]:
+        inside = _spelled_out(entry["destination"])
+        if _in_workdir(inside) or not inside.startswith(("/", "~")):
+            return {**entry, "inside": inside}
+        outside = UNDER_HOME + inside[1:] if inside.startswith("~") else UNDER_ROOT + inside.rstrip("/")
+        return {**entry, "destination": outside, "inside": inside}
+
+    return {**body, **{key: [moved(entry) for entry in body.get(key, [])] for key in ("mounts", "buckets")}}
+
+
+def places(node: Node, body: dict[str, Any], volumes: list[dict[str, Any]]) -> list[Place]:
+    """Of a relocated body, once all is in place on the machine."""
+    entries = [
+        *(
+            {**each, "destination": each["path"], "inside": _spelled_out(each["path"]), "mode": "MOUNT"}
+            for each in volumes
+        ),
+        *body["buckets"],
+        *body["mounts"],
+    ]
+    home, found = Path(os.path.realpath(node.home)), []
+    for entry in entries:
+        inside, spelled = entry["inside"], _spelled_out(entry["destination"])
+        path = Path(str(node.home) + spelled[1:] if spelled.startswith("~") else spelled)
+        real, is_mount = Path(os.path.realpath(path)), entry.get("mode", "COPY") != "COPY"
+        shown_at = None if home in real.parents else str(real)
+        if _in_workdir(inside):  # a link there is the container's too, so its target must be
+            target = os.readlink(path) if is_mount and path.is_symlink() else ""
+            shown_at = target if target.startswith("/") else None
+        found.append(Place(inside, real, is_mount, bool(entry.get("read_only")), shown_at))
+    return found
+
+
+def show(node: Node, container: Container, found: list[Place]) -> None:
+    home, arguments = container.record["home_inside"], []
+    arguments += ["files", f"{layout.NODE_HOME}/sky_logs", f"{home}/sky_logs"]
+    for place in sorted(found, key=lambda place: len(place.destination)):
+        if not _in_workdir(place.destination):
+            source = place.shown_at or f"{layout.NODE_HOME}/{place.real.relative_to(os.path.realpath(node.home))}"
+            kind = "mount" if place.is_mount else "settings" if place.destination.startswith("~/.") else "files"
+            at = home + place.destination[1:] if place.destination.startswith("~") else place.destination
+            arguments += [kind, source, at]
+    try:
+        container.as_root(SHOW, *arguments)
+    except DockerError as error:
+        raise DockerError(f"the task's files could not be put in it: {error}") from None
+
+
+def _spelled_out(destination: str) -> str:
+    if destination.startswith("/"):
+        return posixpath.normpath("/" + destination.lstrip("/"))
+    under_home = destination == "~" or destination.startswith("~/")
+    return posixpath.normpath(destination if under_home else f"{WORKDIR}/{destination}")
+
+
+def _in_workdir(destination: str) -> bool:
+    return f"{destination}/".startswith(f"{WORKDIR}/")
