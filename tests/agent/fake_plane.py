@@ -65,6 +65,7 @@ class FakePlane:
     def __init__(self, endpoint_file):
         self.endpoint_file = endpoint_file
         self.jobs = {}
+        self.container = None
         self.blobs = {}
         self.reports = []
         self.faults = []  # what the agent did wrong
@@ -188,6 +189,7 @@ class FakePlane:
             halt=self.halt,
             standby=standby,
             hosts=self.group_hosts,
+            container=self.container,
         ).model_dump_json()
 
     def _take(self, job, run):
