@@ -119,7 +119,6 @@ def test_only_an_admin_chooses_where_a_listing_reads_from(plane, server):
 @pytest.mark.parametrize(
     ("want", "config", "why"),
     [
-        ({"image_id": "docker:ubuntu"}, {}, "cannot run a docker image"),
         ({"image_id": "ami-xyz"}, {}, "neither an AMI id nor a tag"),
         ({"disk_size": 70000}, {}, "largest disk"),
         ({}, {"aws": {"ssh_user": "a b"}}, "is not a user name"),

@@ -134,8 +134,7 @@ def test_an_ami_confines_offers_to_its_region_and_architecture(aws, fake):
 @pytest.mark.parametrize(
     ("asked", "reason"),
     [
-        ({"image_id": "docker:pytorch/pytorch"}, "cannot run a docker image"),
-        ({"image_id": {"docker": "a", "us-east-1": "ami-12345678"}}, "cannot run a docker image"),
+        ({"image_id": {"docker": "a", "us-east-1": "ami-12345678"}}, "sees no image ami-12345678"),
         ({"image_id": "ubuntu"}, "neither an AMI id nor a tag"),
         ({"image_id": "ami-12345678"}, "in us-east-1, us-west-2: this account sees no image ami-12345678"),
         ({"region": "me-south-1"}, "in me-south-1: the account has not enabled the region"),

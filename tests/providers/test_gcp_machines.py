@@ -197,7 +197,6 @@ def test_a_zone_that_is_down_is_not_offered(gcp, gce):
     [
         ({"accelerator": "tpu-v3-8"}, "tpu-v3-8 is a TPU"),
         ({"accelerator": "V100"}, "no driver for the V100"),
-        ({"image_id": "docker:ubuntu"}, "docker image"),
         ({"image_id": "projects/p/global/machineImages/m"}, "machine image"),
         ({"image_id": "../../x"}, "not of the form"),
         ({"image_id": OWN_IMAGE}, "there is no image"),

@@ -48,7 +48,8 @@ def test_a_place_can_be_named(sim, place):
         ({"instance_type": "m5.large"}, "no instance type m5.large"),
         ({"instance_type": "4c-16g", "accelerator": "L4"}, "4c-16g does not have L4:1"),
         ({"instance_type": "4c-16g", "cpus": "8+"}, "4c-16g can have 4"),
-        ({"image_id": "docker:ubuntu"}, "cannot boot an image"),
+        ({"image_id": "ami-12345678"}, "cannot boot an image"),
+        ({"image_id": "docker:ubuntu"}, "no usable Docker"),
         ({"num_nodes": 10**6}, "hold at most"),
     ],
 )

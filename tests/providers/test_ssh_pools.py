@@ -108,7 +108,7 @@ def test_unlike_gpus_on_one_host_are_given_by_uuid():
 @pytest.mark.parametrize(
     ("want", "settings", "cause"),
     [
-        ({"image_id": "docker:ubuntu"}, {}, "cannot boot an image"),
+        ({"image_id": "ami-12345678"}, {}, "cannot boot an image"),
         ({"use_spot": True}, {}, "no spot"),
         ({"region": "ssh-lob"}, {}, "no pool named lob is up. The pools that are up: lab"),
         ({"region": "ssh-lab"}, {"allowed_node_pools": ["other"]}, "lab is not in ssh.allowed_node_pools"),

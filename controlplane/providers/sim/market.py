@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from controlplane.providers.loopback import docker
 from controlplane.providers.protocol import Offer, Unsuitable
 from skyless.spec.resources import ResourceSpec
 from skyless.spec.wire.sim import REGIONS
@@ -51,8 +52,8 @@ _SHAPES = [
 
 def offers(want: ResourceSpec) -> list[Offer]:
     """The cheapest machine that suits, in each region. A region's capacity is for machines of any shape."""
-    if want.image_id:
-        raise Unsuitable("sim nodes are plain processes and cannot boot an image; remove image_id to rehearse here")
+    if why := docker.objection(want, with_gpus=False):
+        raise Unsuitable(why)
     regions, shape, spot = _regions(want), _shape(want), bool(want.use_spot)
     return [
         Offer(
