@@ -3,11 +3,14 @@ import math
 import os
 import secrets
 import signal
+import sys
 
 import pytest
 
+from tests.beds.docker import docker, docker_bed  # noqa: F401
 from tests.beds.k8s import k8s, k8s_bed  # noqa: F401
-from tests.harness import Home
+from tests.forks import Forks
+from tests.harness import KEPT_VARIABLES, Home
 
 gc.set_threshold(100_000)  # the clouds' libraries make millions of lasting objects, and each collection walks them
 
@@ -29,6 +32,11 @@ os.environ.update(CLOUDSDK_CONFIG=os.devnull, NO_GCE_CHECK="true")
 
 os.environ.pop("SSH_AUTH_SOCK", None)  # nor their ssh-agent
 
+# Nor their Docker engine.
+for name in ("DOCKER_CONTEXT", "SKYLESS_DOCKER_HOST"):
+    os.environ.pop(name, None)
+os.environ["DOCKER_HOST"] = "unix:///dev/null/docker.sock"
+
 # Nor their Slurm clusters.
 os.environ["SKYLESS_SLURM_CONFIG"] = os.devnull
 
@@ -36,6 +44,12 @@ os.environ["SKYLESS_SLURM_CONFIG"] = os.devnull
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, signal.default_int_handler if number is signal.SIGINT else signal.SIG_DFL)
+
+
+def pytest_configure(config):
+    if sys.platform == "linux" and not config.getoption("thorough"):
+        Home.forks = Forks({name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ})
+        config.add_cleanup(Home.forks.close)
 
 
 @pytest.fixture

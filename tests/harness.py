@@ -1,5 +1,6 @@
 """The real CLI on a local home of its own."""
 
+import io
 import json
 import os
 import select
@@ -16,6 +17,7 @@ import psutil
 import yaml
 
 from skyless.spec.local_home import LocalHome
+from tests import forks
 
 BIN = Path(sys.executable).parent
 KEPT_VARIABLES = ("LANG", "TMPDIR", "USER", "LOGNAME", "PYTHONPYCACHEPREFIX")
@@ -50,6 +52,10 @@ def read_until(pipe, wanted, timeout=60):
     return seen
 
 
+def _as_text(output):
+    return io.TextIOWrapper(io.BytesIO(output), "utf-8", "replace").read()
+
+
 class Gate:
     """Holds a script at the shell line `wait` until the test opens it."""
 
@@ -61,6 +67,8 @@ class Gate:
 class Home:
     """A user with an empty HOME, a working directory, and a control plane that starts with the first command."""
 
+    forks = None  # what `run` takes its processes from, where the session has one: see tests/forks.py
+
     def __init__(self, root, program=BIN / "skyless"):
         self.root, self.program = root, program
         self.path, self.user_home, self.cwd = root / "skyless home", root / "user", root / "project"
@@ -71,21 +79,19 @@ class Home:
             "HOME": str(self.user_home),
             "SKYLESS_HOME": str(self.path),
             "AWS_EC2_METADATA_DISABLED": "true",
+            "DOCKER_HOST": "unix:///dev/null/docker.sock",
             "SKYLESS_CATALOG_URL": str(Path(__file__).parent / "price_lists"),
         }
         self._started = []
 
     def run(self, *args, code=0, input="", env=None, text=True, timeout=120):
         """Run `skyless ARGS` and hold it to the exit code, unless that is None."""
-        done = subprocess.run(
-            [self.program, *map(str, args)],
-            cwd=self.cwd,
-            env=self.env | (env or {}),
-            input=input if text else input.encode(),
-            capture_output=True,
-            timeout=timeout,
-            **({"encoding": "utf-8", "errors": "replace"} if text else {}),
-        )
+        command, given = [self.program, *map(str, args)], (input or "").encode(errors="replace")
+        options = {"cwd": self.cwd, "env": self.env | (env or {}), "input": given, "timeout": timeout}
+        forked = self.forks and self.program == BIN / "skyless" and self.forks.run(command, **options)
+        done = forked or subprocess.run(command, capture_output=True, **options)
+        if text:
+            done.stdout, done.stderr = _as_text(done.stdout), _as_text(done.stderr)
         said = f"skyless {args} exited {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
         assert code in (None, done.returncode), said
         assert "Traceback (most recent call last)" not in str(done.stderr), said
@@ -170,6 +176,9 @@ class Home:
         found = []
         for process in psutil.process_iter(["environ", "cmdline", "status"]):
             clues = [*(process.info["cmdline"] or []), (process.info["environ"] or {}).get("HOME", "")]
+            if clues[: len(forks.PROGRAM)] == forks.PROGRAM:  # a fork shows its parent's arguments and environment
+                with suppress(psutil.Error):
+                    clues.append(process.cwd())
             ours = any(clue.startswith(f"{self.root}/") for clue in clues)
             if ours and process.info["status"] != psutil.STATUS_ZOMBIE and process.pid != os.getpid():
                 found.append(process)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.forks import LATE
 from tests.harness import is_alive, until
 
 # Makes each control plane kill itself around its Nth write to the table, so that no moment is left to chance.
@@ -46,7 +47,7 @@ def numbers(count):
 def test_a_crash_at_each_write_from_launch_to_teardown_loses_nothing(home, when, first, thorough):
     """Dying before a write loses what led to it. Dying after loses its effects, and its answer."""
     home.write("data.txt", "from the workdir\n")
-    armed = home.write("../trap/sitecustomize.py", TRAP).with_name("armed")
+    armed = home.write("../trap/sitecustomize.py", LATE + TRAP).with_name("armed")
     home.env["PYTHONPATH"] = str(armed.parent)
     home.run("api", "start")
     for nth in range(1, 100) if thorough else range(first, 100, 3):

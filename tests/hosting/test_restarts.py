@@ -100,6 +100,7 @@ def test_the_control_plane_ends_when_its_home_is_removed(home):
 
 
 def test_credentials_exported_after_the_control_plane_started_are_taken_up_by_the_next_order(home):
+    home.forks = None
     home.run("launch", "-y", "-c", "c")
     first, renewed = home.server().pid, {"AWS_PROFILE": "renewed"}
     home.run("status", env=renewed)
