@@ -58,6 +58,8 @@ STAND_INS = {
     "systemctl": SYSTEMCTL,
     "systemd-inhibit": "exec sleep infinity\n",
 }
+# Unless a test does without them. With these, a boot has nothing to ask of pip, which takes seconds to find no mirror.
+PREINSTALLED = {"uv": "#!/bin/sh\n", "aws": "#!/bin/sh\nexit 1\n"}
 
 
 def run(command):
@@ -69,11 +71,14 @@ def copies(program):
 
 
 def make_image(settings):
-    for program in [*STAND_INS, *settings["without"]]:
+    for program in [*STAND_INS, *PREINSTALLED, *settings["without"]]:
         for path in copies(program):
             path.unlink(missing_ok=True)
     for program, body in STAND_INS.items():
         Path("/usr/bin", program).write_text(HEADER + body)
+        Path("/usr/bin", program).chmod(0o755)
+    for program in PREINSTALLED.keys() - settings["without"]:
+        Path("/usr/bin", program).write_text(PREINSTALLED[program])
         Path("/usr/bin", program).chmod(0o755)
     for folder in (WANTED, UNITS, FIRST_BOOT_DONE.parent, Path("/srv/downloads"), Path("/etc/ssh/sshd_config.d")):
         shutil.rmtree(folder, ignore_errors=True)

@@ -137,6 +137,7 @@ class Machine:
     """`files` are added to the image and the programs in `without` are taken out of it.
 
     curl and pip find only what is in /srv/downloads, apt-get finds nothing, and poweroff stops this machine alone.
+    Its uv and aws do nothing: a test of how they are installed does `without` them.
     """
 
     def __init__(self, network, user_data, index=0, systemd=True, files=None, without=(), private_address=None):
