@@ -150,9 +150,8 @@ class Agent:
 class Plane:
     def __init__(self, root):
         self.home, self.skew = LocalHome(root), 0
-        loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=loop.run_until_complete, args=[boot.serve(self.home)], daemon=True)
-        self._thread.start()
+        self._served = threading.Event()
+        threading.Thread(target=self._serve, daemon=True).start()
         self.url = until(self.home.server).endpoint
         self.token = self.home.token_file.read_text().strip()
         self.http = requests.Session()
@@ -160,7 +159,15 @@ class Plane:
 
     def close(self):
         (self.home.root / "data/identity.json").unlink()
-        self._thread.join()
+        self._served.wait()
+
+    def _serve(self):
+        loop = asyncio.new_event_loop()
+        try:
+            loop.run_until_complete(boot.serve(self.home))
+        finally:
+            self._served.set()
+        loop.run_forever()  # or Python, on its way out, would wait minutes for a step whose call has no answer
 
     def now(self):
         return time.time() + self.skew
