@@ -1,4 +1,4 @@
-"""The detached process that starts one script, copies its output to the log, and records how it ended.
+"""The detached process that starts one script, copies its output to the log, masked, and records how it ended.
 
 It inherits the stage's lock from the agent and keeps it until the status is written. The command arrives on standard
 input, since it holds secrets, and standard output is the log. It then stays for as long as the script's background
@@ -17,16 +17,19 @@ import signal
 import sys
 import time
 
+from .masking import Masker
+
 STATUS_BYTES = 256
 QUIET = 0.1  # seconds of silence after which output that outlasts the script (`exec > >(tee log)`) is taken as done
 LONGEST_TAIL = 1.0
+PAUSE = 0.5  # seconds of silence after which the few bytes that might have begun a secret are shown
 PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(status_path: str, lock: int) -> None:
     os.set_inheritable(lock, False)
     try:
-        argv, env, hosts = marshal.loads(sys.stdin.buffer.read())
+        (argv, env, hosts), secrets = marshal.loads(sys.stdin.buffer.read())
     except (EOFError, ValueError):
         return  # the agent died before it had said everything, and its successor will start another runner
     directory = os.path.dirname(status_path)
@@ -35,7 +38,7 @@ def main(status_path: str, lock: int) -> None:
 
         if not namespace.show_hosts(hosts):
             namespace.say_names_do_not_resolve(directory)
-    script = _Script(sealed=os.path.join(directory, "sealed"))
+    script = _Script(sealed=os.path.join(directory, "sealed"), masker=Masker(secrets) if secrets else None)
     status = _claim(status_path)
     try:
         pid = script.start(argv, env)
@@ -89,8 +92,9 @@ def _adopt_orphans() -> bool:
 
 
 class _Script:
-    def __init__(self, sealed: str) -> None:
+    def __init__(self, sealed: str, masker: Masker | None) -> None:
         self._sealed = sealed
+        self._masker = masker
         self._adopts = _adopt_orphans()
         self._pid = 0
         self._result = ""
@@ -132,6 +136,7 @@ class _Script:
         deadline = time.monotonic() + LONGEST_TAIL
         while self._output is not None and time.monotonic() < deadline and self._step(QUIET):
             pass
+        self._release()
         return self._result
 
     def outlast(self) -> None:
@@ -143,7 +148,10 @@ class _Script:
     def _step(self, timeout: float | None) -> bool:
         """Handles the next output or signal, and says whether there was any."""
         sources = [self._signals] if self._output is None else [self._signals, self._output]
-        ready = select.select(sources, [], [], timeout)[0]
+        pausing = timeout is None and self._masker is not None and self._masker.holds_little
+        ready = select.select(sources, [], [], PAUSE if pausing else timeout)[0]
+        if pausing and not ready:
+            self._release()
         if self._output is not None and self._output in ready:
             self._copy(self._output)
         if self._signals in ready:
@@ -153,9 +161,18 @@ class _Script:
 
     def _copy(self, output: int) -> None:
         data = os.read(output, 1 << 20)
-        if not data:
+        if data:
+            self._log(self._masker.feed(data) if self._masker else data)
+        else:
             os.close(output)
             self._output = None
+            self._release()
+
+    def _release(self) -> None:
+        if self._masker:
+            self._log(self._masker.release())
+
+    def _log(self, data: bytes) -> None:
         try:
             while data and not os.access(self._sealed, os.F_OK):
                 data = data[os.write(1, data) :]

@@ -19,6 +19,7 @@ import sys
 import threading
 from typing import NamedTuple
 
+from . import masking
 from .run import Run
 from .runner import boot_id
 from .shell import Command
@@ -108,7 +109,7 @@ class Stage:
         threading.Thread(target=runner.wait, daemon=True).start()
         assert runner.stdin is not None
         with contextlib.suppress(BrokenPipeError), runner.stdin:
-            runner.stdin.write(marshal.dumps(tuple(command)))
+            runner.stdin.write(marshal.dumps((tuple(command), masking.known())))
 
     def _words(self) -> list[str] | None:
         try:

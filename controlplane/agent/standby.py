@@ -1,4 +1,7 @@
-"""Hooks that the node may have to start by itself, kept on disk for a moment when the control plane is out of reach."""
+"""Hooks that the node may have to start by itself, kept on disk for a moment when the control plane is out of reach.
+
+Their envs are kept in memory alone.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +21,14 @@ class Standby:
         self._on_change = on_change
         self._file = node.state / "standby.json"
         self._kept: list[dict[str, Any]] = disk.load(self._file) or []
-        self._listed: list[dict[str, Any]] = []  # with presigned URLs, so it stays in memory
+        self._listed: list[dict[str, Any]] = []  # with presigned URLs and envs, so it stays in memory
         self._lock = threading.Lock()
         self._wanted = threading.Event()
 
     def hooks(self, when: str) -> list[dict[str, Any]]:
-        """Each has its `job`, `body` and `run_env`."""
-        return [hook for hook in self._kept if hook["when"] == when]
+        """Each has its `job`, `body`, `run_env`, `env_names` and, unless a restart has lost them, `envs`."""
+        envs = {hook["job"]: _envs(hook) for hook in self._listed}
+        return [{**hook, "envs": envs.get(hook["job"], {})} for hook in self._kept if hook["when"] == when]
 
     def follow(self, listed: list[dict[str, Any]]) -> None:
         self._listed = listed
@@ -57,7 +61,7 @@ class Standby:
         with self._lock:
             bodies = {**self._bodies(), **fetched}
             kept = [
-                {**{key: hook[key] for key in ("when", "job", "run_env")}, "source": source, "body": bodies[source]}
+                {**_less_envs(hook), "source": source, "body": bodies[source]}
                 for hook, source in ((hook, _source(hook)) for hook in self._listed)
                 if source in bodies
             ]
@@ -66,6 +70,16 @@ class Standby:
             disk.save_if_possible(self._file, kept)
             self._kept = kept
         self._on_change()
+
+
+def _envs(hook: dict[str, Any]) -> dict[str, str]:
+    return {name: hook["run_env"][name] for name in hook.get("env_names", ())}
+
+
+def _less_envs(hook: dict[str, Any]) -> dict[str, Any]:
+    envs = _envs(hook)
+    run_env = {name: value for name, value in hook["run_env"].items() if name not in envs}
+    return {"when": hook["when"], "job": hook["job"], "run_env": run_env, "env_names": list(envs)}
 
 
 def _source(hook: dict[str, Any]) -> str:

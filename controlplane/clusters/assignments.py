@@ -7,19 +7,26 @@ from typing import Literal
 from controlplane.clusters import containers, gang, hooks, logs
 from controlplane.clusters.book import Book
 from controlplane.clusters.keepers import KEPT_JOB
+from controlplane.storage import bodies
 from controlplane.store import blobs, vault
 from controlplane.store.records import Cluster, Job, Phase
 from skyless.spec.wire.node import Assignment, Standby
 
 SHORTEST_GRACE_SECONDS = 5
+ENV_BYTES_PER_ANSWER = 2 * 2**20  # a function may answer with 6 MB
 
 
 def for_node(book: Book, node: int, shipped: dict[int, int]) -> list[Assignment]:
-    return [
-        _assignment(book, job, node, shipped.get(job.number, 0))
-        for job in book.jobs(book.cluster.placed)
-        if node in job.runs and not gang.reached(job.runs[node], "closed")
-    ]
+    """A job whose envs do not fit waits until earlier ones have started. Room only grows, so none is taken back."""
+    listed, taken = [], 0
+    for job in book.jobs(book.cluster.placed):
+        if node in job.runs and not gang.reached(job.runs[node], "closed"):
+            assignment = _assignment(book, job, node, shipped.get(job.number, 0))
+            size = 0 if job.hook else bodies.weight({name: assignment.secrets[name] for name in assignment.env_names})
+            if not (size and taken) or taken + size <= ENV_BYTES_PER_ANSWER:
+                listed.append(assignment)
+            taken += size
+    return listed
 
 
 def _assignment(book: Book, job: Job, node: int, shipped: int) -> Assignment:
@@ -27,9 +34,12 @@ def _assignment(book: Book, job: Job, node: int, shipped: int) -> Assignment:
     to_prepare = do != "cancel" and not gang.reached(run, "prepared")
     to_run = do != "cancel" and not gang.reached(run, "running")
     sealed = job.sealed_secrets if to_run else None
+    secrets: dict[str, str] = json.loads(vault.unseal(sealed, job.workspace)) if sealed else {}
+    envs = bodies.envs(job.body_key, job.workspace) if to_run or job.hook else {}
     if job.hook:
-        run_env = _hook_env(book, job.hook, node)
+        run_env = envs | _hook_env(book, job.hook, node)
     else:
+        secrets = envs | secrets
         run_env = _run_env(book.cluster, job, node) if to_run and run.rank is not None else {}
     return Assignment(
         job=job.number,
@@ -37,7 +47,8 @@ def _assignment(book: Book, job: Job, node: int, shipped: int) -> Assignment:
         runs_here=run.rank is not None,
         gpus=run.gpus,
         body_url=blobs.download_url(job.body_key) if to_prepare else None,
-        secrets=json.loads(vault.unseal(sealed, job.workspace)) if sealed else {},
+        secrets=secrets,
+        env_names=list(envs),
         setup_env=_setup_env(book.cluster, job, node) if to_prepare else {},
         run_env=run_env,
         registry_login=containers.login_for_node(book) if to_prepare else None,
@@ -62,13 +73,13 @@ def standby(book: Book, node: int) -> list[Standby]:
     moments: dict[Literal["notice", "self_stop"], str] = {"notice": "preemption"}
     if cluster.autostop:
         moments["self_stop"] = "down" if cluster.autostop.down else "stop"
-    return [
-        Standby(
-            when=when, job=armed.job, body_url=blobs.download_url(armed.body_key), run_env=_hook_env(book, event, node)
-        )
-        for when, event in moments.items()
-        if (armed := cluster.hooks.get(event)) and armed.job and node in hooks.nodes_for(book, event)
-    ]
+    listed = []
+    for when, event in moments.items():
+        if (armed := cluster.hooks.get(event)) and armed.job and node in hooks.nodes_for(book, event):
+            envs, url = bodies.envs(armed.body_key, cluster.workspace), blobs.download_url(armed.body_key)
+            run_env = envs | _hook_env(book, event, node)
+            listed.append(Standby(when=when, job=armed.job, body_url=url, run_env=run_env, env_names=list(envs)))
+    return listed
 
 
 def _hook_env(book: Book, event: str, node: int) -> dict[str, str]:
