@@ -32,12 +32,13 @@ _EXPORTS = {
     "sdk.task": "Task",
     "spec.statuses": "AutostopWaitFor ClusterStatus JobStatus ManagedJobStatus RequestStatus StatusRefreshMode",
 }
-_MODULES = ("exceptions", "jobs")
+_MODULES = ("exceptions", "jobs", "secrets")
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if TYPE_CHECKING:
     from skyless import exceptions as exceptions
     from skyless import jobs as jobs
+    from skyless import secrets as secrets
     from skyless.sdk.api import api_cancel as api_cancel
     from skyless.sdk.api import api_info as api_info
     from skyless.sdk.api import api_login as api_login

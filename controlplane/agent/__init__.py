@@ -28,6 +28,7 @@ Python 3.8 only. Any of its processes may be killed at any moment: what matters 
     shell       the command line and environment of a script
     stage       starts a script's runner, or finds it again
     runner      the detached process that starts a script once and records how it ended
+    masking     keeps the values of secrets out of logs
     namespace   gives a runner an /etc/hosts of its own
 
     machine/    setting up a cloud machine, and what the agent does only there

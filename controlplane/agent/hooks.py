@@ -29,8 +29,11 @@ def _failure(run: Run, name: str, hook: dict[str, Any], envs: dict[str, str]) ->
 
     def command(orders: dict[str, Any]) -> shell.Command:
         body = {"setup": None, "run": hook["run"], "envs": envs}
+        run_env = {**run.own_envs, **(run.assignment or {}).get("run_env", {}), **orders.get("run_env", {})}
+        if not run_env.keys() >= set(orders.get("env_names", ())):
+            raise shell.Unrunnable(f"{name} was not run: the agent restarted, and could not ask for the envs again")
         everything = list(range(len(run.node.gpus)))
-        return shell.command(run, "run", body, {"run_env": orders.get("run_env", {}), "gpus": everything}, name)
+        return shell.command(run, "run", body, {"run_env": run_env, "gpus": everything}, name)
 
     try:
         return script.execute(run, name, command, hook["timeout"]).detail

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import disk, ending, hooks, script, shell, shipping
+from . import disk, ending, hooks, masking, script, shell, shipping
 from .container import wanted
 from .downloads import Cancelled, Downloads, Unobtainable
 from .link import Link
@@ -38,7 +38,7 @@ def drive(run: Run, link: Link) -> None:
 
             verdict = conclude(run, verdict)
         run.note_waiting(False)
-        run.update(**verdict._replace(detail=verdict.detail and _printable(verdict.detail)[:500])._asdict())
+        run.update(**verdict._replace(detail=verdict.detail and masking.hide(verdict.detail)[:500])._asdict())
     if run.record.outcome != "succeeded":
         ending.end(run)
     if run.record.ended_at is None:
@@ -209,8 +209,3 @@ def _fail(run: Run, message: str) -> Verdict:
     """A failure that no script has explained, so its message goes into the log as well."""
     run.tell(message)
     return Verdict("failed_setup" if run.record.progress == "preparing" else "failed", None, message)
-
-
-def _printable(text: str) -> str:
-    """Spells out the stray bytes of a file name, which JSON parsers refuse."""
-    return text.encode(errors="backslashreplace").decode()

@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any, Callable, NamedTuple, Sequence
 
-from . import disk
+from . import disk, masking
 from .node import NODE_MARKER, RUN_MARKER, SCRIPT_MARKER, Node
 from .notice import Notice
 
@@ -60,6 +60,7 @@ class Run:
         self.checked_out = self.directory / "checkout.json"  # once a git workdir is in place: its variables
         self.marker = f"{node.marker}.{job}"
         self.assignment: dict[str, Any] | None = None  # the latest; it holds secrets, so it stays in memory
+        self.own_envs: dict[str, str] = {}  # of hooks that the node has started by itself; likewise
         self.waiting_since: float | None = None  # while it can do nothing without the control plane
         self.wake_lifecycle = threading.Event()
         self.wake_shipping = threading.Event()
@@ -101,6 +102,8 @@ class Run:
             return self._changed.wait_for(lambda: condition(self.record), seconds)
 
     def assign(self, assignment: dict[str, Any]) -> None:
+        envs = set(assignment.get("env_names", ()))
+        masking.remember([value for name, value in assignment.get("secrets", {}).items() if name not in envs])
         if assignment.get("recoverable") and not self.record.recoverable:
             self.update(recoverable=True)
         self.heed_notice()
@@ -110,11 +113,11 @@ class Run:
         self.wake_lifecycle.set()
         self.wake_shipping.set()
 
-    def start_alone(self, body: dict[str, Any], run_env: dict[str, str]) -> None:
+    def start_alone(self, body: dict[str, Any], run_env: dict[str, str], env_names: list[str]) -> None:
         with contextlib.suppress(OSError):
             self.directory.mkdir(exist_ok=True)
         disk.save_if_possible(self.standby_body, body)
-        self.update(own_orders={"do": "run", "run_env": run_env})
+        self.update(own_orders={"do": "run", "run_env": run_env, "env_names": env_names})
         self.wake_lifecycle.set()
 
     def heed_notice(self) -> None:
@@ -143,7 +146,7 @@ class Run:
     def tell(self, message: str) -> None:
         """Adds a line of the agent's own to the job's log."""
         with contextlib.suppress(OSError), self.log.open("ab") as log:
-            log.write(message.encode(errors="backslashreplace") + b"\n")
+            log.write(masking.hide(message).encode() + b"\n")
 
     def log_size(self) -> int:
         try:

@@ -55,8 +55,9 @@ class Runs:
             job = hook["job"]
             known = self._runs.get(job)
             run = known or Run(self._node, job, self._notice, self._request_sync)
+            run.own_envs = hook["envs"] or run.own_envs
             if run.record.outcome is None and not run.record.own_orders:
-                run.start_alone(hook["body"], hook["run_env"])
+                run.start_alone(hook["body"], hook["run_env"], hook.get("env_names", []))
             if known is None:
                 self._runs[job] = run
                 self._tend(run)

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from controlplane.ci.recipes import Recipe
 from controlplane.clusters import privileges
+from controlplane.teams import secrets
 from controlplane.teams.tokens import Caller
 from skyless.spec.draft import Draft
 from skyless.spec.errors import InvalidInputError, NotSupportedError
 from skyless.spec.mounts import is_url
+from skyless.spec.problem import quote
 from skyless.spec.resolve import resolve
 from skyless.spec.settings_keys import SERVER_KEYS, merge
 from skyless.spec.source import decode
@@ -21,6 +23,7 @@ def job(caller: Caller, recipe: Recipe, raw: bytes, path: str) -> LaunchJobs:
     file = parse_task_text(decode(raw, path), path)
     if len(file.drafts) > MAX_TASKS:
         raise InvalidInputError(f"{path} has {len(file.drafts):,} tasks, and the limit is {MAX_TASKS}.")
+    recipe = replace(recipe, secrets=secrets.values(caller, recipe.stored_secrets) | recipe.secrets)
     tasks = [_task(replace(caller, role="pusher"), recipe, draft, path) for draft in file.drafts]
     if not any(task.run for task in tasks):
         raise InvalidInputError(f'{path} has no "run", so there is nothing to test.')
@@ -40,6 +43,9 @@ def _task(pusher: Caller, recipe: Recipe, draft: Draft, path: str) -> TaskSpec:
     if missing := draft.missing():
         raise InvalidInputError(f"{path}: no value for {', '.join(missing)}. Give the trigger one: --env or --secret.")
     task = resolve(draft).spec
+    if task.managed_secrets:  # those that the trigger gives have been taken out
+        name = quote(task.managed_secrets[0].name)
+        raise InvalidInputError(f"{path}: the trigger gives no secret {name}. Its owner can, with --stored-secret.")
     if local := [place for place, source in task.file_mounts.items() if not is_url(source)]:
         raise NotSupportedError(f"{path}: file_mounts: {local[0]} has nowhere to be copied from. Use the workdir.")
     return task

@@ -1,19 +1,21 @@
-"""What a trigger makes its jobs from. It is kept in the bucket, and its secrets sealed in the table."""
+"""What a trigger makes its jobs from. It is sealed in the bucket, and its secrets in the table, to be dropped."""
 
 from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue, TypeAdapter
 
-from controlplane.clusters import submissions
-from controlplane.store import blobs, vault
+from controlplane.storage import bodies
+from controlplane.store import vault
 from controlplane.store.triggers import Trigger, TriggerSecrets
 from controlplane.store.work import Work
+from controlplane.teams import secrets as stored_secrets
 from controlplane.teams.tokens import Caller
 from skyless.spec import git
 from skyless.spec.errors import InvalidInputError
 from skyless.spec.task import TaskSpec
 from skyless.spec.wire.job_orders import LaunchJobs, ShippedTask
 from skyless.spec.wire.launch import MAX_SECRET_BYTES
+from skyless.spec.wire.secrets import parse_reference
 
 MAX_BYTES = 8 * 2**20
 NAMES_SHOWN = 30
@@ -26,6 +28,7 @@ class Recipe:
     envs: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     settings: dict[str, JsonValue] = field(default_factory=dict)
+    stored_secrets: list[str] = field(default_factory=list)  # all that it may have of the store
 
 
 @dataclass(frozen=True)
@@ -70,19 +73,21 @@ def store(caller: Caller, recipe: Recipe) -> tuple[str, str]:
     text = TypeAdapter(Recipe).dump_json(bare, exclude_defaults=True)
     if len(text) > MAX_BYTES:
         raise InvalidInputError(f"The trigger's tasks come to more than {MAX_BYTES >> 20} MB, the limit.")
-    return submissions.put(caller, text.decode(), ".recipe"), vault.seal(secrets.decode(), caller.workspace)
+    return bodies.put_sealed(caller, text.decode(), ".recipe"), vault.seal(secrets.decode(), caller.workspace)
 
 
 def load(work: Work, trigger: Trigger, *, secrets: bool) -> Recipe:
-    data = blobs.get(trigger.recipe_key, MAX_BYTES)
-    if data is None:
-        raise LookupError(f"{trigger.recipe_key} is not in the bucket")
-    recipe = TypeAdapter(Recipe).validate_json(data)
+    recipe = TypeAdapter(Recipe).validate_json(bodies.get_sealed(trigger.recipe_key, trigger.workspace))
     return _with_secrets(recipe, _unsealed(work, trigger)) if secrets else recipe
 
 
 def git_token(work: Work, trigger: Trigger) -> str | None:
-    return next((each[git.TOKEN] for each in _unsealed(work, trigger).sets if git.TOKEN in each), None)
+    if given := next((each[git.TOKEN] for each in _unsealed(work, trigger).sets if git.TOKEN in each), None):
+        return given
+    recipe, owner = load(work, trigger, secrets=False), Caller(trigger.owner, trigger.workspace, trigger.role)
+    named = [each.reference for task in (specs(recipe.job) if recipe.job else []) for each in task.managed_secrets]
+    wanted = [each for each in (*named, *recipe.stored_secrets) if parse_reference(each)[1] == git.TOKEN][-1:]
+    return None if stored_secrets.missing(owner, wanted) else stored_secrets.values(owner, wanted).get(git.TOKEN)
 
 
 def _unsealed(work: Work, trigger: Trigger) -> _Secrets:

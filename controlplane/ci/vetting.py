@@ -8,6 +8,7 @@ from controlplane.ci import checkouts, cron, filters, forges, forks, recipes, re
 from controlplane.ci.recipes import Recipe
 from controlplane.clusters import submissions
 from controlplane.jobs import sweeps
+from controlplane.teams import secrets
 from controlplane.teams.tokens import Caller
 from skyless.spec import git
 from skyless.spec.errors import InvalidInputError
@@ -101,11 +102,14 @@ def _with_forge(given: Rules, *, has_token: bool) -> Rules:
 def recipe(caller: Caller, order: CreateTrigger) -> Recipe:
     found = Recipe()
     if order.task_in_commit:
-        found = Recipe(envs=order.envs, secrets=order.secrets, settings=order.settings)
+        found = Recipe(
+            envs=order.envs, secrets=order.secrets, settings=order.settings, stored_secrets=order.stored_secrets
+        )
+        secrets.values(caller, order.stored_secrets)  # refuses one that is not there
         submissions.demand(caller, TaskSpec(config=order.settings))
     if order.job:
         launches = [Launch.model_construct(cluster_name="", **dict(shipped)) for shipped in order.job.tasks]
-        job = recipes.with_specs(order.job, [submissions.read_task(caller, each) for each in launches])
+        job = recipes.with_specs(order.job, [submissions.receive_task(caller, each) for each in launches])
         if not any(task.run for task in recipes.specs(job)):
             raise InvalidInputError('The task has no "run", so every job would pass at once.')
         sweeps.read(caller, checkouts.of(job, order.name, order.repo, 0, Event(kind="push")))

@@ -9,7 +9,7 @@ from controlplane.clusters.book import Book
 from controlplane.clusters.keepers import KEPT_JOB
 from controlplane.clusters.settle import settle
 from controlplane.providers import bootstrap
-from controlplane.storage import uploads
+from controlplane.storage import bodies, uploads
 from controlplane.store import doorbells
 from controlplane.store.records import Attempt, Cluster, Job, Node, Phase
 from controlplane.store.work import Work, atomically
@@ -164,8 +164,14 @@ def _note_setup(book: Book, job: Job) -> None:
 
 
 def download_urls(agent: Agent, digests: list[str]) -> dict[str, str]:
-    """For chunks that the cluster's owner uploaded. A node learns their digests only from its jobs."""
-    cluster = Book.open(Work(), agent.cluster_id).cluster
+    """For chunks that the cluster's owner uploaded. A node learns their digests only from its jobs.
+
+    One with no files to place, such as a fork's, gets nothing: it could test guesses at what the owner's files hold.
+    """
+    book = Book.open(Work(), agent.cluster_id)
+    cluster = book.cluster
+    if not any(agent.index in job.runs and bodies.has_uploads(job.body_key) for job in book.jobs(cluster.placed)):
+        return {}
     return uploads.download_urls(cluster.workspace, cluster.owner, digests)
 
 

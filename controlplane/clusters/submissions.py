@@ -4,7 +4,6 @@ The bulky part goes to the bucket first. What is left is a `Submission`: small e
 wait its turn, and with its secrets sealed.
 """
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,11 +16,13 @@ from controlplane.clusters.book import FOLLOW_SECONDS, Book
 from controlplane.clusters.buckets import asking
 from controlplane.providers import registry
 from controlplane.providers.protocol import Needs
-from controlplane.storage import uploads
-from controlplane.store import blobs, vault
+from controlplane.storage import bodies, uploads
+from controlplane.store import vault
 from controlplane.store.buckets import Use
 from controlplane.store.records import Demand, Hooks, Job
+from controlplane.teams import secrets as stored_secrets
 from controlplane.teams.tokens import Caller
+from skyless.spec import one_time
 from skyless.spec.errors import ClusterNotUpError, InvalidInputError, NotSupportedError, PermissionDeniedError
 from skyless.spec.git import is_commit
 from skyless.spec.hooks import EVENTS, Hook
@@ -61,12 +62,23 @@ class Submission:
 
 
 def read_task(caller: Caller, order: Submit) -> TaskSpec:
+    """With the present values of the stored secrets that it names among its `secrets`."""
+    task = receive_task(caller, order)
+    references = [secret.reference for secret in task.managed_secrets if secret.name not in task.secrets]
+    if not references:
+        return task
+    secrets = stored_secrets.values(caller, references) | task.secrets
+    return task.model_copy(update={"secrets": secrets, "managed_secrets": ()})
+
+
+def receive_task(caller: Caller, order: Submit) -> TaskSpec:
     if caller.acting_for(order.owner) != caller.user:  # its nodes can fetch only their owner's uploads
         raise PermissionDeniedError("Only a cluster's owner can run a task on it.")
     task = order.task
     if isinstance(task, UploadedTask):
+        data = uploads.read(caller.workspace, caller.user, task.chunks)
         try:
-            uploaded = TaskSpec.model_validate_json(uploads.read(caller.workspace, caller.user, task.chunks))
+            uploaded = TaskSpec.model_validate_json(one_time.apply(task.key, data) if task.key else data)
             task = TaskSpec.model_validate({**dict(uploaded), "secrets": task.secrets})
         except ValidationError as error:
             raise invalid(error) from None
@@ -149,26 +161,18 @@ def _read_hooks(task: TaskSpec) -> list[Hook]:
 def store_hooks(caller: Caller, hooks: Sequence[Hook], envs: dict[str, str]) -> dict[str, Hooks]:
     stored = {}
     for event in EVENTS:
-        if bodies := [HookBody(run=hook.run, timeout=hook.timeout) for hook in hooks if event in hook.events]:
-            body = JobBody(setup=None, run=None, envs=envs, mounts=[], hooks=bodies)
-            stored[event] = Hooks(put(caller, body.model_dump_json()), sum(each.timeout for each in bodies))
+        if scripts := [HookBody(run=hook.run, timeout=hook.timeout) for hook in hooks if event in hook.events]:
+            body = JobBody(setup=None, run=None, envs=envs, mounts=[], hooks=scripts)
+            stored[event] = Hooks(bodies.put_body(caller, body), sum(each.timeout for each in scripts))
     return stored
-
-
-def put(caller: Caller, text: str, suffix: str = "") -> str:
-    """Keep a part of a task in the bucket, and return its key."""
-    data = text.encode()
-    key = f"tasks/{caller.workspace}/{caller.user}/{hashlib.sha256(data).hexdigest()}{suffix}"
-    blobs.put(key, data)
-    return key
 
 
 def _store(caller: Caller, body: JobBody) -> Body | None:
     has_files = bool(body.mounts or body.checkout or body.buckets)
     if not (body.setup or body.run or has_files):
         return None
-    key = put(caller, _safe_for_older_agents(body).model_dump_json())
-    setup_digest = hashlib.sha256(json.dumps([body.setup, body.envs]).encode()).hexdigest() if body.setup else None
+    key = bodies.put_body(caller, _safe_for_older_agents(body))
+    setup_digest = vault.sign("setup", json.dumps([body.setup, body.envs]).encode()) if body.setup else None
     return Body(key, has_files, bool(body.run), setup_digest)
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import lru_cache
 
-from controlplane.clusters import submissions
 from controlplane.clusters.launching import Admission
 from controlplane.clusters.submissions import Submission
+from controlplane.storage import bodies
 from controlplane.store import blobs
 from controlplane.store.records import Demand
 from controlplane.teams.tokens import Caller
@@ -16,7 +16,7 @@ _LARGEST = 2**20
 def store(caller: Caller, demand: Demand, submission: Submission) -> str:
     """Without the secrets, which stay in the table so that they can be dropped."""
     admission = Admission(caller.user, "", demand, replace(submission, sealed_secrets=None))
-    return submissions.put(caller, admission.dump(), ".brief")  # the worker may read these, and no task's body
+    return bodies.put(caller, admission.dump(), ".brief")  # the worker may read these, and no task's body
 
 
 @lru_cache(64)  # a key is the hash of its content

@@ -3,6 +3,7 @@
 import json
 import secrets
 
+from controlplane.storage import bodies
 from controlplane.store import blobs
 from controlplane.store.records import Job as Run
 from controlplane.store.triggers import Delivery, Trigger
@@ -106,4 +107,8 @@ class Hook:
 def body_of(job):
     """What the job's nodes are to fetch and run."""
     run = Work().need(Run, Run.key(job.booting().id, 1))
-    return json.loads(blobs.get(run.body_key, 2**20))
+    return json.loads(blobs.get(run.body_key, 2**20)) | {"envs": bodies.envs(run.body_key, run.workspace)}
+
+
+def secrets_in(assignment):
+    return {name: value for name, value in assignment["secrets"].items() if name not in assignment["env_names"]}

@@ -10,7 +10,7 @@ from controlplane.store.records import Cluster
 from controlplane.store.triggers import TriggerSecrets
 from controlplane.store.work import Work
 from tests.beds.git import GitServer
-from tests.ci.hooked import body_of
+from tests.ci.hooked import body_of, secrets_in
 from tests.harness import until
 from tests.payloads import TIME, generic
 from tests.receiver import Receiver
@@ -214,7 +214,7 @@ def test_a_forks_pull_request_runs_the_stored_task_with_nothing_of_ours(hooks):
     assert demand.settings == {"aws": {"vpc_name": "ci"}, "kubernetes": {"context_configs": {"c": confined}}}
     assert not {"local", "sim", "ssh", "slurm"} & set(demand.allowed_clouds)
     assert job.record().sealed_secrets == []
-    assert job.boot().told()["secrets"] == {}
+    assert secrets_in(job.boot().told()) == {}
 
 
 def test_the_task_in_the_commit_is_the_one_that_runs(hooks):
@@ -241,7 +241,7 @@ def test_the_task_in_the_commit_is_the_one_that_runs(hooks):
     assert (body["run"], body["envs"]["SUITE"], body["checkout"]["commit"]) == ("tested", "quick", tested)
     cluster = job.booting()
     assert (cluster.demand.settings["kubernetes"], cluster.hooks["stop"].seconds) == ({"allowed_contexts": ["ci"]}, 600)
-    assert job.boot().told()["secrets"] == {"HF_TOKEN": "s3cret"}
+    assert secrets_in(job.boot().told()) == {"HF_TOKEN": "s3cret"}
 
 
 def test_a_commit_whose_task_cannot_be_run_fails_with_the_cause(hooks):

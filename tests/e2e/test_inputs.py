@@ -159,8 +159,8 @@ def test_secrets_reach_the_job_and_are_shown_and_stored_nowhere(home):
     assert home.run("exec", "safe", "echo ${IN_YAML-gone}").stdout == "gone\n"
     assert leaks(refused) == []
 
-    home.run("exec", "safe", "--env", "IN_SHELL", "true", env=shell)
-    assert leaks(), "the same value as a plain env is stored, and the search must find it"
+    home.run("exec", "safe", f"true {values['IN_SHELL']}")
+    assert leaks(), "the same value in a script is stored, and the search must find it"
 
 
 @pytest.fixture

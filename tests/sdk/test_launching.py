@@ -6,6 +6,7 @@ import pytest
 import skyless as sky
 from skyless import exceptions
 from skyless.sdk.launching import launch_name
+from skyless.spec import one_time
 from skyless.spec.names import check_cluster_name
 from tests.sdk.fake_api import HANG_UP, request
 
@@ -48,8 +49,10 @@ def test_the_default_name_is_valid_for_any_user(monkeypatch, user):
 def test_a_large_task_goes_through_the_bucket_without_its_secrets(fake):
     sky.launch(sky.Task(run="# padding\n" * 40_000, secrets={"KEY": "hunter2"}), "dev")
     [upload] = fake.calls_to("/blob")
-    assert json.loads(upload.body)["run"].startswith("# padding")
-    assert b"hunter2" not in upload.body
+    sent = one_time.apply(fake.calls[-1].json["task"]["key"], upload.body)
+    assert json.loads(sent)["run"].startswith("# padding")
+    assert b"padding" not in upload.body
+    assert b"hunter2" not in sent
     assert fake.calls[-1].json["task"]["secrets"] == {"KEY": "hunter2"}
 
 

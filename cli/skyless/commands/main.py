@@ -48,6 +48,7 @@ SECTIONS = {
     "Setting up": {
         "gpus": ("gpus:gpus", "List GPUs and their prices."),
         "validate": ("validate:validate", "Check a task file, offline."),
+        "secrets": ("secrets:secrets", "Store secrets that tasks use by name."),
         "check": ("check:check", "Show which infras are usable, and how to enable the rest."),
         "ssh": ("ssh:ssh", "Bring pools of your own machines up or down."),
         "sim": ("sim:sim", "Rehearse preemptions and faults on a made-up cloud."),

@@ -55,6 +55,8 @@ def validate(file: str, config: tuple[str, ...], output: str, **options: Any) ->
         click.echo("\n" + _summary(draft, spec))
     if missing:
         click.echo(f"\nGive a value at launch, with --env or --secret, for: {', '.join(missing)}")
+        if any(name in draft.secrets for draft in drafts for name in draft.missing()):
+            click.echo("A secret that is given none is taken from `skyless secrets`, if it is stored there.")
     for warning in warnings:
         click.secho(f"Warning: {warning}", fg="yellow", err=True)
 

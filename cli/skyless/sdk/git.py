@@ -72,6 +72,11 @@ def pin_together(specs: Sequence[TaskSpec]) -> tuple[list[TaskSpec], dict[GitWor
         if not isinstance(workdir, GitWorkdir):
             pinned.append(spec)
             continue
+        if any(stored.name == address(workdir.url).secret for stored in spec.managed_secrets):
+            if not is_commit(workdir.ref or "HEAD"):
+                warn(f"The key to {workdir.url} is a stored secret, so each node takes the ref as it finds it.")
+            pinned.append(spec)
+            continue
         secret = _secret(spec, workdir.url)
         if workdir not in names:
             ref, commit = _pin(workdir, next(iter(secret.values()), "").strip())

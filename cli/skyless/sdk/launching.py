@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
-from skyless.sdk import lifecycle
+from skyless.sdk import lifecycle, stored_secrets
 from skyless.sdk.clusters import require_up
 from skyless.sdk.dag import Dag, tasks_of
 from skyless.sdk.gpus import anchored, result_of
@@ -130,7 +130,7 @@ def prepare(given: Task | Dag, config_overrides: Sequence[str] = (), for_exec: b
 
 
 def resolved(task: Task, config_overrides: Sequence[str]) -> TaskSpec:
-    return _with_catalog_anchored(task.to_spec(config_overrides=config_overrides))
+    return _with_catalog_anchored(task.to_spec(config_overrides=config_overrides, ask_store=True))
 
 
 def vet(tasks: Sequence[Task], specs: Sequence[TaskSpec], managed: bool = False) -> None:
@@ -141,6 +141,7 @@ def vet(tasks: Sequence[Task], specs: Sequence[TaskSpec], managed: bool = False)
         warn(warning)
     if refusals := dict.fromkeys(line for each in reviews for line in each.refusals):
         raise NotSupportedError("\n".join(refusals))
+    stored_secrets.require_for(specs)
 
 
 def _with_catalog_anchored(spec: TaskSpec) -> TaskSpec:

@@ -18,7 +18,7 @@ _UNUSABLE = "Nothing can be launched on"  # how a dry run's note on such a cloud
 def optimize(dag: Dag | Task, minimize: OptimizeTarget = OptimizeTarget.COST) -> RequestId[Dag]:
     """A Dag of copies of the tasks, each with `best_resources`: the first offer of its dry run."""
     launching.require_cost(minimize)
-    specs = [(task, task.to_spec()) for task in tasks_of(dag)]
+    specs = [(task, task.to_spec(ask_store=True)) for task in tasks_of(dag)]
     lines: list[str] = []
 
     def place() -> Dag:

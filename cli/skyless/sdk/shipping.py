@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from skyless.sdk.bucket import Bucket
 from skyless.sdk.results import checked
 from skyless.sdk.terminal import Spinner, is_terminal, say
+from skyless.spec import one_time
 from skyless.spec.errors import InvalidInputError
 from skyless.spec.mounts import REMOTE_WORKDIR, is_url
 from skyless.spec.task import GitWorkdir, TaskSpec
@@ -95,8 +96,9 @@ def _wire_form(spec: TaskSpec, room: int) -> TaskSpec | UploadedTask:
         return spec
     from skyless.sdk.upload import upload_bytes
 
-    chunks = upload_bytes(spec.model_dump_json(exclude={"secrets"}).encode(), Bucket())
-    return checked(UploadedTask, chunks=chunks, secrets=spec.secrets)
+    key = one_time.new_key()
+    chunks = upload_bytes(one_time.apply(key, spec.model_dump_json(exclude={"secrets"}).encode()), Bucket())
+    return checked(UploadedTask, chunks=chunks, secrets=spec.secrets, key=key)
 
 
 def _upload(sources: list[tuple[str, Path]]) -> list[Mount]:

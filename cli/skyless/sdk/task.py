@@ -161,9 +161,16 @@ class Task:
         }
         return {key: value for key, value in config.items() if value is not None}
 
-    def to_spec(self, config_overrides: Sequence[str] = ()) -> TaskSpec:
-        """The task as it will be launched. `config_overrides` are what `--config` takes."""
+    def to_spec(self, config_overrides: Sequence[str] = (), *, ask_store: bool = False) -> TaskSpec:
+        """The task as it will be launched. `config_overrides` are what `--config` takes.
+
+        With `ask_store`, a secret that has no value may be one that the control plane stores.
+        """
         draft = self._draft
+        if ask_store and draft.missing():
+            from skyless.sdk import stored_secrets
+
+            draft = stored_secrets.filled(draft)
         draft.require_values()
         settings = load_settings(draft.config, config_overrides)
         resolved = resolve(replace(draft, config=settings.values))

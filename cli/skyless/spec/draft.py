@@ -76,6 +76,7 @@ class Draft:
             raise InvalidSkyPilotConfigError(
                 f"{place}no value for {', '.join(missing)}.\n"
                 f"  Add {flags} (in Python, call update_envs or update_secrets)."
+                + (f"\n  Or store it:  skyless secrets set {first}" if kind == "secret" else "")
             )
 
 

@@ -66,6 +66,10 @@ class ManagedSecret(Section):
     scope: OptionalWord = None  # personal, workspace or global
     mount_path: OptionalWord = None
 
+    @property
+    def reference(self) -> str:
+        return f"{self.scope}.{self.name}" if self.scope else self.name
+
 
 class TaskSpec(Section):
     name: TaskName | None = None

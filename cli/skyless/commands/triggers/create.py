@@ -100,6 +100,9 @@ def _timeout(ctx: click.Context, param: click.Parameter, value: str) -> int:
 @click.option("--env-file", multiple=True, type=click.Path(), help="Read variables from a dotenv file.")
 @click.option("--secret", multiple=True, metavar="NAME[=VALUE]", help="Like --env, but encrypted and never shown.")
 @click.option("--secret-file", multiple=True, type=click.Path(), help="Read secrets from a dotenv file.")
+@click.option(
+    "--stored-secret", multiple=True, metavar="[SCOPE.]NAME", help="Give its jobs this secret, as it is stored then."
+)
 @click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 @options.config_option
 @options.output_option
@@ -113,13 +116,14 @@ def create(file: str | None, config: tuple[str, ...], output: str, **given: Any)
     from skyless.spec.wire.trigger_orders import CreateTrigger
 
     flags = {key: given.pop(key) for key in (*tasks.RESOURCE_FLAGS, *tasks.VARIABLE_FLAGS)}
+    stored_secrets = given.pop("stored_secret")
     if not (given["source"] or given["cron"]):
         raise click.UsageError("Give --source github, gitlab or generic for a webhook, or --cron for a schedule.")
     given["source"] = given["source"] or "cron"
     given["events"] = given["events"] or _implied_events(given)
     given["forge_token"] = _forge_token() if given["repo"] else None
     checked(CreateTrigger, **given)
-    read = tasks.read(file, given["task_in_commit"], given["repo"], flags, config)
+    read = tasks.read(file, given["task_in_commit"], given["repo"], flags, config, stored_secrets)
     made = api.create(checked(CreateTrigger, **given, **read.ship()))
     if output == "json":
         print_json(made)

@@ -6,7 +6,7 @@ from typing import Any
 
 from skyless.commands.output import duration
 from skyless.commands.task_options import apply_flags
-from skyless.sdk import git
+from skyless.sdk import git, stored_secrets
 from skyless.sdk.dag import Dag
 from skyless.sdk.jobs import launching
 from skyless.sdk.jobs.launching import Prepared
@@ -21,6 +21,7 @@ from skyless.spec.problem import Problem
 from skyless.spec.task import GitWorkdir, TaskSpec
 from skyless.spec.task_file import read_task_file
 from skyless.spec.wire.job_orders import LaunchJobs
+from skyless.spec.wire.secrets import parse_reference
 from skyless.spec.wire.triggers import Rules
 
 RESOURCE_FLAGS = ("infra", "gpus", "use_spot")
@@ -68,8 +69,14 @@ class Tasks:
 
 
 def read(
-    file: str | None, in_commit: str | None, repo: str | None, flags: dict[str, Any], config: Sequence[str]
+    file: str | None,
+    in_commit: str | None,
+    repo: str | None,
+    flags: dict[str, Any],
+    config: Sequence[str],
+    lent: Sequence[str] = (),
 ) -> Tasks:
+    stored_secrets.require(lent)
     try:
         credentials = git.credentials(repo) if repo else {}
     except Problem as problem:
@@ -79,14 +86,21 @@ def read(
         if file is None:
             raise InvalidInputError(f"{fault} Set its resources there.")
         warn(fault)
+    names = {parse_reference(reference)[1] for reference in lent}
+    credentials = {name: value for name, value in credentials.items() if name not in names}
     for name in credentials:
         say(f"Its jobs get the secret {name}, from this shell, to fetch the repository with.")
     for_commits = {}
     if in_commit:
         (given,) = apply_flags([Draft(secrets={**credentials})], {key: flags[key] for key in VARIABLE_FLAGS})
         settings = resolved(Task(), config).config
-        for_commits = {"envs": _valued(given.envs), "secrets": _valued(given.secrets), "settings": settings}
-    return Tasks(None if file is None else _stored(file, repo, credentials, flags, config), for_commits)
+        for_commits = {
+            "envs": _valued(given.envs),
+            "secrets": _valued(given.secrets),
+            "stored_secrets": list(lent),
+            "settings": settings,
+        }
+    return Tasks(None if file is None else _stored(file, repo, credentials, flags, config, lent), for_commits)
 
 
 def _valued(variables: dict[str, str | None]) -> dict[str, str]:
@@ -94,10 +108,16 @@ def _valued(variables: dict[str, str | None]) -> dict[str, str]:
 
 
 def _stored(
-    file: str, repo: str | None, credentials: dict[str, str], flags: dict[str, Any], config: Sequence[str]
+    file: str,
+    repo: str | None,
+    credentials: dict[str, str],
+    flags: dict[str, Any],
+    config: Sequence[str],
+    lent: Sequence[str],
 ) -> Prepared:
     task_file = read_task_file(file)
     drafts = [_in_checkout(draft, repo, credentials) if repo else draft for draft in task_file.drafts]
+    drafts = [stored_secrets.named(draft, lent) for draft in drafts]
     dag = Dag.from_task_file(replace(task_file, drafts=tuple(apply_flags(drafts, dict(flags)))))
     return launching.prepare(dag, None, None, None, config)
 

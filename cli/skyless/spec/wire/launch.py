@@ -18,6 +18,7 @@ class UploadedTask(Model):
 
     chunks: list[Digest] = Field(min_length=1, max_length=4)
     secrets: dict[str, str] = Field({}, repr=False)
+    key: str | None = Field(None, pattern=r"^[0-9a-f]{64}$", repr=False)  # the chunks are encrypted with `one_time`
 
 
 class Submit(ClusterOrder):

@@ -94,6 +94,8 @@ class Assignment(Answer):
     # The rest of the payload is left out once the node has reported that it no longer needs it.
     body_url: str | None = None  # a `JobBody`
     secrets: dict[str, str] = Field({}, repr=False)  # beat the body's envs
+    # Envs are sealed, so they come in `secrets`, or for hooks in `run_env`. These are they, and they are not masked.
+    env_names: list[str] = Field([])
     setup_env: dict[str, str] = Field({})  # the SKYPILOT_* variables; they beat both
     run_env: dict[str, str] = Field({})
     registry_login: Login | None = None  # the cluster's, for a job that has none of its own
@@ -114,7 +116,8 @@ class Standby(Answer):
     when: Literal["notice", "self_stop"]
     job: int
     body_url: str  # fetch it now: a `JobBody` with `hooks`
-    run_env: dict[str, str]
+    run_env: dict[str, str] = Field(repr=False)
+    env_names: list[str] = Field([])  # those of `run_env` that are the task's envs, and are not to be kept on disk
 
 
 class IdleLimit(Answer):
@@ -172,7 +175,7 @@ class JobBody(Answer):
     format: int = 1
     setup: str | None
     run: str | None
-    envs: dict[str, str]
+    envs: dict[str, str]  # empty in the bucket, unless the body predates `Assignment.env_names`
     mounts: list[Mount]
     checkout: Checkout | None = None
     buckets: list[BucketMount] = Field([])

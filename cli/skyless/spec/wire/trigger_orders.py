@@ -5,6 +5,7 @@ from pydantic import ConfigDict, Field, JsonValue
 from skyless.spec.fields import Text, VariableName
 from skyless.spec.wire.events import EventKind, ForgeKind, Source
 from skyless.spec.wire.job_orders import LaunchJobs
+from skyless.spec.wire.secrets import MAX_REFERENCES, Reference
 from skyless.spec.wire.triggers import Rules
 
 
@@ -22,4 +23,5 @@ class CreateTrigger(Rules):
     # For the task in the commit.
     envs: dict[VariableName, Text] = Field({})
     secrets: dict[VariableName, Text] = Field({}, repr=False)
+    stored_secrets: list[Reference] = Field([], max_length=MAX_REFERENCES)  # read anew for each job
     settings: dict[str, JsonValue] = Field({})
