@@ -113,7 +113,7 @@ class Run:
         self.wake_lifecycle.set()
         self.wake_shipping.set()
 
-    def start_alone(self, body: dict[str, Any], run_env: dict[str, str], env_names: list[str]) -> None:
+    def start_alone(self, body: dict[str, Any], run_env: dict[str, str], env_names: Sequence[str] = ()) -> None:
         with contextlib.suppress(OSError):
             self.directory.mkdir(exist_ok=True)
         disk.save_if_possible(self.standby_body, body)

@@ -167,6 +167,10 @@ def store_hooks(caller: Caller, hooks: Sequence[Hook], envs: dict[str, str]) -> 
     return stored
 
 
+def put(caller: Caller, text: str, suffix: str = "") -> str:
+    return bodies.put(caller, text, suffix)
+
+
 def _store(caller: Caller, body: JobBody) -> Body | None:
     has_files = bool(body.mounts or body.checkout or body.buckets)
     if not (body.setup or body.run or has_files):
