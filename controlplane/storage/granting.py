@@ -10,8 +10,8 @@ from skyless.spec.wire.buckets import Grant
 
 _S3_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 # With any one of these sets among its secrets or envs, a task brings its own credentials for the store.
-_OWN_KEYS = {
-    "gcs": [("GOOGLE_APPLICATION_CREDENTIALS_JSON",)],
+_OWN_KEYS: dict[str, list[tuple[str, ...]]] = {
+    "gcs": [],
     "azure": [("AZURE_STORAGE_SAS_TOKEN",), ("AZURE_STORAGE_KEY",)],
     "hf": [("HF_TOKEN",)],
 }
@@ -28,14 +28,16 @@ def open_address(address: Address, settings: StoreSettings, *, admin: bool, read
     return opening.open_address(address, settings, admin=admin, read_only=read_only, role=here.buckets_role)
 
 
-def grant(opened: Opened, *, read_only: bool, has_identity: bool, has_own_keys: bool) -> Grant:
+def grant(
+    opened: Opened, *, read_only: bool, has_identity: bool, has_own_keys: bool, may_be_public: bool = True
+) -> Grant:
     """`has_identity`: the node has one on this store's cloud. Raises for a bucket that is known not to be there."""
     lent, why = opened.lent, opened.why_not
     try:
         if lent:
             lent.check()
     except Refused as refusal:
-        lent, why = None, f"The control plane's credentials were refused: {refusal}."
+        lent, why = None, f"The control plane's credentials were refused: {refusal}. {opened.if_refused}".strip()
     is_public = lent is None and _is_public(opened)
     place = (lent or opened.anonymous).place()
     if opened.settings.use_node_identity or (has_identity and place.endpoint is None):
@@ -51,10 +53,11 @@ def grant(opened: Opened, *, read_only: bool, has_identity: bool, has_own_keys: 
                 f"  Let nodes have your long-lived key:  --config storage.{opened.address.store}.send_keys=true"
             )
         is_public = not has_own_keys and _is_public(opened)
-    if has_own_keys or is_public:
+    if has_own_keys or (is_public and may_be_public):
         return place
-    secrets = " ".join(f"--secret {name}" for name in own_keys(opened.address.store)[0])
-    raise Refused(f"it is not public. {why}\n  Or give the task credentials of its own:  {secrets}")
+    for names in own_keys(opened.address.store)[:1]:
+        why += f"\n  Or give the task credentials of its own:  {' '.join(f'--secret {name}' for name in names)}"
+    raise Refused(f"it is not public. {why}" if may_be_public else why)
 
 
 def _is_public(opened: Opened) -> bool:

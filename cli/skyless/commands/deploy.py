@@ -58,6 +58,13 @@ def _matching(pattern: str, expected: str) -> Callable[[click.Context, click.Par
     help="Let machines be given this IAM role, as `remote_identity` asks. May be repeated.",
 )
 @click.option(
+    "--bucket",
+    "buckets",
+    multiple=True,
+    metavar="NAME",
+    help="Let tasks use, make and delete this S3 bucket, or all that match NAME*. May be repeated.",
+)
+@click.option(
     "--subnet",
     "subnets",
     multiple=True,
@@ -83,6 +90,7 @@ def deploy(
     profile: str | None,
     alarm_email: str | None,
     roles: tuple[str, ...],
+    buckets: tuple[str, ...],
     subnets: tuple[str, ...],
     groups: tuple[str, ...],
     url: str | None,
@@ -94,12 +102,13 @@ def deploy(
 ) -> None:
     """Put the control plane in your AWS account, or upgrade it, and log in to it.
 
-    --alarm-email, --pass-role, --subnet, --security-group and --url keep their values until they are given again. An
-    empty value clears one.
+    --alarm-email, --pass-role, --bucket, --subnet, --security-group and --url keep their values until they are given
+    again. An empty value clears one.
     """
     given = {
         "AlarmEmail": alarm_email,
         "JobRoles": ",".join(roles) if roles else None,
+        "Buckets": ",".join(buckets) if buckets else None,
         "Subnets": ",".join(subnets) if subnets else None,
         "SecurityGroups": ",".join(groups) if groups else None,
         "PublicUrl": url and _public_url(url),

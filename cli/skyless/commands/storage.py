@@ -82,7 +82,8 @@ def delete(names: tuple[str, ...], everything: bool, forget: bool, yes: bool, as
     with detachable("Detached. The deletions that were begun go on.", ("See them", "storage ls")):
         errors = {each.name: _delete(each, forget, async_call) for each in chosen}
     if output == "json":
-        print_json([{"name": name, "deleted": not error, "error": error} for name, error in errors.items()])
+        done = forget or not async_call
+        print_json([{"name": name, "deleted": done and not error, "error": error} for name, error in errors.items()])
     if any(errors.values()) or not all(map(is_glob, unmatched)):
         sys.exit(1)
 

@@ -56,7 +56,7 @@ class Storage:
     def from_yaml_config(cls, config: Mapping[str, Any]) -> "Storage":
         with explained():
             mount = build(StorageMount, config)
-        options = mount.config and mount.config.model_dump(exclude_unset=True)
+        options = mount.config.model_dump(exclude_unset=True) if mount.config else None
         stores, kept = [mount.store] if mount.store else None, mount.persistent is not False
         return cls(mount.name, mount.source, stores, kept, mount.mode, type=mount.type, config=options)
 

@@ -33,7 +33,7 @@ def bucket_faults(task: TaskSpec) -> list[str]:
 
 
 def _fault(mount: StorageMount) -> str | None:
-    if fault := mount.fault():
+    if mount.url is None and (fault := mount.fault()):
         return fault
     if isinstance(mount.source, tuple) and any(map(is_url, mount.source)):
         return "lists an address among its sources, which must be local paths"
@@ -48,4 +48,4 @@ def _fault(mount: StorageMount) -> str | None:
         return "is a plain URL, which needs mode: COPY"
     if mount.store not in (None, address.store):
         return f"has store: {mount.store}, and its source is not there"
-    return None
+    return mount.fault()

@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
@@ -91,7 +91,8 @@ def _use(caller: Caller, task: TaskSpec, mount: StorageMount, sources: tuple[Sou
     address = parse_address(mount.url) if mount.url else None
     store = address.store if address else mount.store
     stores = [each for each in REMOTE_STORES if store in (None, each)]
-    section, given = task.config.get("storage"), {*task.secrets, *task.envs}
+    section = task.config.get("storage")
+    given = {*task.secrets, *task.envs, *(secret.name for secret in task.managed_secrets)}
     section = section if isinstance(section, dict) else {}
     settings = {name: each for name, each in _settings(caller, section).items() if name in stores}
     use = Use(
@@ -112,7 +113,7 @@ def _use(caller: Caller, task: TaskSpec, mount: StorageMount, sources: tuple[Sou
     return replace(use, key=vault.sign("bucket", identity.encode())[:20], sealed_url=sealed_url)
 
 
-def _settings(caller: Caller, section: dict[str, object]) -> dict[str, StoreSettings]:
+def _settings(caller: Caller, section: Mapping[str, object]) -> dict[str, StoreSettings]:
     try:
         found = read_storage_settings(section)
     except Problem as problem:

@@ -29,7 +29,8 @@ _BATCH = 25  # each is two items
 def answer(cluster_id: str, attempt_id: str, keys: Sequence[str]) -> Grants:
     record = Work().get(Uses, Uses.key(cluster_id))
     known = {use.key for use in record.uses} if record else set()
-    wanted, found = [key for key in dict.fromkeys(keys) if key in known], {}
+    wanted = [key for key in dict.fromkeys(keys) if key in known]
+    found: dict[str, Grant | str | None] = {}
     for start in range(0, len(wanted), _BATCH):
         found |= atomically(partial(_look_up, cluster_id, attempt_id, wanted[start : start + _BATCH]))
     refusals = {key: _NOT_THE_CLUSTERS for key in keys if key not in known}
@@ -41,9 +42,10 @@ def answer(cluster_id: str, attempt_id: str, keys: Sequence[str]) -> Grants:
 
 def _look_up(cluster_id: str, attempt_id: str, keys: list[str], work: Work) -> dict[str, Grant | str | None]:
     work.load([Uses.key(cluster_id), *(Access.key(cluster_id, key) for key in keys)])
-    uses, found = work.get(Uses, Uses.key(cluster_id)), {}
-    for key in keys if uses else ():
-        assert uses is not None
+    if (uses := work.get(Uses, Uses.key(cluster_id))) is None:  # the cluster has just gone
+        return {}
+    found = {}
+    for key in keys:
         access = work.get(Access, Access.key(cluster_id, key))
         if access is None or access.attempt_id != attempt_id:  # another cloud's node may have an identity, or none
             if access:

@@ -33,17 +33,29 @@ def make(cluster: Cluster, offer: Offer, use: Use, deadline: float) -> Opened:
         raise Refused(f"it is a folder on this computer, which {offer.cloud} cannot reach")
     may_write = use.admin or opened.address.store == FOLDER or opened.settings.shares(opened.address, read_only=False)
     bucket = opened.lent if isinstance(opened.lent, Keepable) and may_write else None
+    if bucket and known is None and (refusal := _refusal(bucket)):
+        taken = opened.if_refused or "The name may be taken by another account, so try another."
+        bucket, opened = None, replace(opened, lent=None, why_not=f"The store refused: {refusal}. {taken}")
     if bucket is None and use.sources:
         raise Refused(f"its source cannot be uploaded. {opened.why_not}")
     if bucket is None and known is None:
         return opened  # if it is there, the task may have its own way in
-    storage = atomically(lambda work: _hold(work, cluster.id, use, opened))
+    storage = atomically(lambda work: _hold(work, cluster.id, use, opened, may_write))
     if bucket:
-        storage = _create(storage, bucket, use)
+        storage = _create(storage, bucket, use, opened.if_refused)
         key = Filling.key(storage.id, _occasion(cluster, use))
         if use.sources and not filling.fill(cluster, key, bucket, use.sources, deadline):
             raise NotYet(f"Uploading to storage {use.shown}.")
     return opened
+
+
+def _refusal(bucket: Keepable) -> Refused | None:
+    try:
+        with suppress(Missing):
+            bucket.check()
+    except Refused as refusal:
+        return refusal
+    return None
 
 
 def _open_known(storage: Storage, use: Use) -> Opened:
@@ -86,7 +98,7 @@ def _open(address: Address, settings: StoreSettings, use: Use) -> Opened:
     return granting.open_address(address, settings, admin=use.admin, read_only=use.read_only and not use.sources)
 
 
-def _hold(work: Work, cluster_id: str, use: Use, opened: Opened) -> Storage:
+def _hold(work: Work, cluster_id: str, use: Use, opened: Opened, may_write: bool) -> Storage:
     cluster = work.need(Cluster, Cluster.key(cluster_id))
     if cluster.phase is Phase.GONE:
         raise Refused("the cluster is gone")
@@ -101,16 +113,16 @@ def _hold(work: Work, cluster_id: str, use: Use, opened: Opened) -> Storage:
         raise Refused(f"it is being deleted, which has failed so far: {storage.problem}")
     elif storage.status is StorageStatus.DELETING or storage.address != opened.address:
         raise NotYet(f"Waiting for the earlier storage {use.shown} to be deleted.")
-    storage.persistent |= use.persistent  # what one task asked to keep, another cannot throw away
+    storage.persistent |= use.persistent and may_write  # what one task asked to keep, another cannot throw away
     named.hold(work, storage, cluster)
     return storage
 
 
-def _create(storage: Storage, bucket: Keepable, use: Use) -> Storage:
+def _create(storage: Storage, bucket: Keepable, use: Use, if_refused: str) -> Storage:
     """The bucket's own mark says whose it is, so a worker that dies here, or that races another, misleads nobody."""
     proof = None
     try:
-        with suppress(Refused):  # someone else's, which may yet be public or open to the task
+        with suppress(Refused):  # the task may yet have its own way in
             bucket.check()
             if storage.status is StorageStatus.INIT and bucket.proof() == storage.id:
                 proof = storage.id
@@ -122,6 +134,9 @@ def _create(storage: Storage, bucket: Keepable, use: Use) -> Storage:
             proof = bucket.create(storage.id)
         except Missing as error:
             raise Unreachable(f"the new bucket is not there yet: {error}") from None
+        except Refused as error:
+            atomically(lambda work: _drop_if_unmade(work, storage))
+            raise Refused(f"its bucket could not be made: {error}. {if_refused}".strip()) from None
 
     def note(work: Work) -> Storage:
         current = work.get(Storage, (storage.pk, storage.sk))

@@ -30,7 +30,8 @@ def ready(cluster: Cluster, offer: Offer, settings: Settings) -> None:
     """Raises `NotYet` or `Unready`."""
     record, deadline = Work().get(Uses, Uses.key(cluster.id)), time.monotonic() + STEP_SECONDS
     for use in record.uses if record else ():
-        grant(cluster, offer, settings, use, deadline)
+        if use.sealed_url is None or time.monotonic() < deadline:  # a node's request tries those that are left
+            grant(cluster, offer, settings, use, deadline)
 
 
 def grant(cluster: Cluster, offer: Offer, settings: Settings, use: Use, deadline: float) -> Grant:
@@ -45,7 +46,11 @@ def grant(cluster: Cluster, offer: Offer, settings: Settings, use: Use, deadline
         identity = making.STORES_OF_CLOUDS.get(offer.cloud) == store and _has_identity(cluster, offer, settings)
         try:
             return granting.grant(
-                opened, read_only=use.read_only, has_identity=identity, has_own_keys=store in use.own_keys
+                opened,
+                read_only=use.read_only,
+                has_identity=identity,
+                has_own_keys=store in use.own_keys,
+                may_be_public=use.sealed_url is not None,
             )
         except Missing as error:
             if use.sealed_url or opened.lent:

@@ -26,7 +26,13 @@ from skyless.spec.errors import AuthenticationError, InvalidInputError, SkylessE
 from skyless.spec.home import skyless_home
 from skyless.spec.version import VERSION
 
-CHOICES = ("AlarmEmail", "JobRoles", "PublicUrl")  # the parameters that keep their value until it is given again
+CHOICES = (
+    "AlarmEmail",
+    "Buckets",
+    "JobRoles",
+    "PublicUrl",
+)  # the parameters that keep their value until it is given again
+MAX_BUCKETS = 20  # a parameter holds 4,096 bytes
 
 Login = dict[str, str]  # an endpoint and a token, and in an answer the stack's region
 
@@ -48,6 +54,7 @@ def deploy(
     _refuse_to_touch(state, name)
     chosen = {key: choices.get(key, earlier.get(key, "")) for key in CHOICES} | network.parameters(choices, earlier)
     chosen["JobRoles"] = _role_arns(chosen["JobRoles"], account.partition, account.id)
+    chosen["Buckets"] = _bucket_arns(chosen["Buckets"], account.partition)
     running = state if state and state.status in WORKING else None
     user.say(f"{'Updating' if running else 'Creating'} {name} in {account}.")
 
@@ -102,6 +109,7 @@ def rehearse(user: Dialogue, *, name: str, choices: dict[str, str], out: str) ->
     names, deployment, folder = Names(name), "0" * 16, Path(out)
     chosen = dict.fromkeys(CHOICES, "") | choices | network.parameters(choices, {})
     chosen["JobRoles"] = _role_arns(chosen["JobRoles"], "aws", "0" * 12)
+    chosen["Buckets"] = _bucket_arns(chosen["Buckets"], "aws")
     folder.mkdir(parents=True, exist_ok=True)
     body = template.render(names.bucket(deployment), name)
     bundles = _build(user, body, folder)
@@ -134,6 +142,18 @@ def _role_arns(roles: str, partition: str, account_id: str) -> str:
         if not re.fullmatch(r"[\w+=.@-]+(/[\w+=.@-]+)*", path, re.ASCII):
             raise InvalidInputError(f"--pass-role takes one role's name or ARN, with no wildcard, and not {role!r}.")
     return ",".join(sorted({prefix + path if path == role else role for path, role in paths.items()}))
+
+
+def _bucket_arns(buckets: str, partition: str) -> str:
+    """Of the buckets and of their objects. What was deployed before comes back in that form."""
+    given = (each.removeprefix("s3://").rstrip("/") for each in buckets.split(",") if each)
+    names = sorted({re.sub(r"^arn:[\w-]+:s3:::([^/]*)(/\*)?$", r"\1", each) for each in given})
+    for name in names:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{1,62}\*?", name):
+            raise InvalidInputError(f"--bucket takes a bucket's name, or its start and then a *, and not {name!r}.")
+    if len(names) > MAX_BUCKETS:
+        raise InvalidInputError(f"--bucket may be given {MAX_BUCKETS} times. Use a * for those that start alike.")
+    return ",".join(f"arn:{partition}:s3:::{name}{objects}" for name in names for objects in ("", "/*"))
 
 
 def _deployment_id(account: Account, names: Names, has_table: bool) -> str:

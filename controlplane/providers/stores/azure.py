@@ -22,7 +22,7 @@ from skyless.spec.wire.buckets import Grant
 VERSION = "2022-11-02"
 NODE_SECONDS = 2 * 24 * 3600
 OWN_SECONDS = 3600
-_MARK_HEADER = f"x-ms-meta-{MARK.replace('-', '_')}"
+_MARK_HEADER = f"x-ms-meta-{MARK.replace('-', '')}"  # a name is a C# identifier, and proxies drop "_"
 
 
 def find_login(address: Address, settings: StoreSettings) -> Document | None:

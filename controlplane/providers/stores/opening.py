@@ -33,6 +33,7 @@ class Opened:
     why_not: str  # if there are none to lend
     anonymous: Bucket
     may_call: bool = True  # a hosted control plane calls no endpoint that a task names
+    if_refused: str = ""  # what to do if the store refuses the credentials
 
 
 def store_module(store: str) -> Store:
@@ -68,7 +69,10 @@ def open_address(address: Address, asked: StoreSettings, *, admin: bool, read_on
             f"The control plane's credentials are lent to this task only for buckets that an admin lists in {key}."
         )
     lent = store.open_bucket(address, settings, login) if login else None
-    return Opened(address, settings, lent, why_not, anonymous, may_call)
+    advice = (
+        f"An admin allows a bucket with: skyless deploy --bucket {address.bucket}" if login and "role" in login else ""
+    )
+    return Opened(address, settings, lent, why_not, anonymous, may_call, advice)
 
 
 def _hosted(
