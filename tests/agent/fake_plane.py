@@ -36,6 +36,7 @@ class Job:
     runs_here: bool = True
     gpus: list = field(default_factory=list)
     secrets: dict = field(default_factory=dict)
+    env_names: list = field(default_factory=list)
     setup_env: dict = field(default_factory=dict)
     run_env: dict = field(default_factory=dict)
     followed: bool = True
@@ -177,7 +178,13 @@ class FakePlane:
         doorbell = f"{self.url}/doorbell"
         access = self.access if self.access and self.access.version != report.access_version else None
         standby = [
-            Standby(when=job.standby, job=job.id, body_url=f"{self.url}/body/{job.id}", run_env=job.run_env)
+            Standby(
+                when=job.standby,
+                job=job.id,
+                body_url=f"{self.url}/body/{job.id}",
+                run_env=job.run_env,
+                env_names=job.env_names,
+            )
             for job in self.jobs.values()
             if job.standby
         ]
@@ -208,7 +215,7 @@ class FakePlane:
         if job.before("prepared"):
             payload.update(body_url=f"{self.url}/body/{job.id}", setup_env=job.setup_env)
         if job.before("running") or job.body.hooks:
-            payload.update(secrets=job.secrets, run_env=job.run_env)
+            payload.update(secrets=job.secrets, env_names=job.env_names, run_env=job.run_env)
         return Assignment(
             job=job.id,
             do=job.do,
