@@ -5,7 +5,17 @@ import time
 from contextlib import suppress
 
 from controlplane.providers import bootstrap
-from controlplane.providers.aws import errors, firewall, images, instances, network, removal, reservations, tags
+from controlplane.providers.aws import (
+    errors,
+    firewall,
+    images,
+    instances,
+    network,
+    removal,
+    reservations,
+    tags,
+    volumes,
+)
 from controlplane.providers.aws.api import Api, Json
 from controlplane.providers.aws.offers import machine_types
 from controlplane.providers.aws.settings import Settings
@@ -37,6 +47,7 @@ def _create(api: Api, attempt: Attempt, settings: Settings) -> None:
     if settings.counts_reservations and offer.price == 0 and cover.nodes < attempt.num_nodes:
         raise NoCapacity("the reservation that made this offer free is used up")
     request = _request(attempt, settings, image) | (reservations.parameters(cover.target) if cover.target else {})
+    request["BlockDeviceMappings"] += volumes.mappings(api, attempt)
     efa = network.efa_devices(machine) if want.network_tier == "best" else 0
     made = []
     try:

@@ -1,7 +1,8 @@
 """The provider's face. Each method gets the current credentials and a deadline, and hands over."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from controlplane.providers.aws import (
     credentials,
@@ -14,6 +15,7 @@ from controlplane.providers.aws import (
     removal,
     settings,
     tags,
+    volumes,
 )
 from controlplane.providers.aws.api import Api
 from controlplane.providers.aws.login import CONNECT_SECONDS, READ_SECONDS, Chain
@@ -30,6 +32,7 @@ from controlplane.providers.protocol import (
     ProviderError,
     Transient,
 )
+from controlplane.providers.volumes import Attached, Volume
 
 # How long a method may go on starting calls.
 ASKING_SECONDS = 20
@@ -101,6 +104,26 @@ class AwsProvider:
         for group in groups:
             firewall.admit_peers(api, group, addresses)
 
+    def locate_volume(self, volume: Volume, section: Mapping[str, Any]) -> Volume:
+        if why := settings.objection(section):
+            raise NotAllowed(why)
+        return volumes.locate(self._api(ASKING_SECONDS, volume.region), volume, settings.read(section))
+
+    def create_volume(self, deployment: str, volume: Volume) -> str:
+        return volumes.create(self._in_account("volume", volume), deployment, volume)
+
+    def has_volume(self, deployment: str, volume: Volume) -> bool:
+        return bool(volumes.listed(self._in_account("volume", volume), deployment, volume))
+
+    def delete_volume(self, deployment: str, volume: Volume) -> None:
+        volumes.delete(self._in_account("volume", volume), deployment, volume)
+
+    def cannot_mount(self, volume: Volume, offer: Offer) -> str | None:
+        return volumes.cannot_mount(volume, offer)
+
+    def attach_volumes(self, attempt: Attempt) -> list[Attached]:
+        return volumes.attach(self._pinned(attempt), attempt)
+
     def inventory(self, deployment: str) -> list[Owned]:
         api = self._api(ACTING_SECONDS)
         outcomes = api.in_each(api.enabled_regions(), lambda there: _owned(there, deployment))
@@ -116,11 +139,14 @@ class AwsProvider:
         return Api(login, region or login.home_region, deadline)
 
     def _pinned(self, attempt: Attempt) -> Api:
+        return self._in_account("cluster", attempt.offer)
+
+    def _in_account(self, what: str, place: Offer | Volume) -> Api:
         """Another account would list nothing, and that must not be read as "gone"."""
-        api = self._api(ACTING_SECONDS, attempt.offer.region)
-        if api.account() != attempt.offer.account:
+        api = self._api(ACTING_SECONDS, place.region)
+        if api.account() != place.account:
             raise NotAllowed(
-                f"the cluster is in AWS account {attempt.offer.account}, but the credentials are for {api.account()}"
+                f"the {what} is in AWS account {place.account}, but the credentials are for {api.account()}"
             )
         return api
 
@@ -129,4 +155,6 @@ def _owned(api: Api, deployment: str) -> list[Owned]:
     ours = tags.of_deployment(deployment)
     found = [(each["InstanceId"], tags.read(each)) for each in instances.existing(api, ours)]
     found += [(each.id, dict(each.tags)) for each in removal.accessories(api, ours)]
-    return [Owned(marks.get(tags.ATTEMPT, ""), f"{api.region}/{name}") for name, marks in found]
+    return [
+        Owned(marks.get(tags.ATTEMPT, ""), f"{api.region}/{name}") for name, marks in found if tags.VOLUME not in marks
+    ]

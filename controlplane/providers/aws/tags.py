@@ -7,6 +7,7 @@ from controlplane.providers.protocol import Attempt
 
 DEPLOYMENT = "skyless:deployment"
 ATTEMPT = "skyless:attempt"
+VOLUME = "skyless:volume"  # on a named volume, which is no attempt's
 ENDING = "skyless:ending"  # on what could not be removed yet, once the attempt has been told to go
 
 MOST_LABELS = 50 - len((DEPLOYMENT, ATTEMPT, ENDING, "Name"))

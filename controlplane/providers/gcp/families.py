@@ -43,6 +43,14 @@ def disk_type(offer: Offer, tier: str | None) -> str:
     return HYPERDISK if family == "a3" else _TIERS["high"]
 
 
+def takes_disk(offer: Offer, kind: str) -> bool:
+    """For a disk that it does not boot from."""
+    if kind.startswith("hyperdisk-"):
+        older = {"m1": HYPERDISK, "m2": HYPERDISK, "a2": "hyperdisk-ml", "g2": "hyperdisk-ml"}
+        return _generation(offer) >= 3 or older.get(_family(offer)) == kind
+    return kind in (disk_type(offer, tier) for tier in (*_TIERS, "ultra"))
+
+
 def _family(offer: Offer) -> str:
     return (offer.instance_type or "").partition("-")[0]
 

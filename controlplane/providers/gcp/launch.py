@@ -5,7 +5,17 @@ The firewall rules come second. Most tries for a GPU end in a full zone, and a r
 
 import functools
 
-from controlplane.providers.gcp import blueprint, firewall, images, instances, marks, network, removal, reservations
+from controlplane.providers.gcp import (
+    blueprint,
+    firewall,
+    images,
+    instances,
+    marks,
+    network,
+    removal,
+    reservations,
+    volumes,
+)
 from controlplane.providers.gcp.api import Api, Message
 from controlplane.providers.gcp.settings import Settings
 from controlplane.providers.protocol import Attempt, NoCapacity, ProviderError, Transient
@@ -34,11 +44,13 @@ def _create(api: Api, attempt: Attempt, settings: Settings) -> Message:
     reservation = reservations.covering(reservations.usable(api, settings), offer, attempt.num_nodes)
     if offer.price == 0 and reservation is None:
         raise NoCapacity("the reservation that made this offer free is used up")
+    properties = blueprint.properties(attempt, settings, image, subnet, reservation)
+    properties["disks"] += volumes.disks(api, attempt, properties["labels"])
     request = {
         "count": attempt.num_nodes,
         "min_count": attempt.num_nodes,
         "per_instance_properties": {marks.name(attempt, index): {} for index in range(attempt.num_nodes)},
-        "instance_properties": blueprint.properties(attempt, settings, image, subnet, reservation),
+        "instance_properties": properties,
     }
     return api.call(
         "Instances.bulk_insert",

@@ -11,6 +11,8 @@ PREFIX = "skyless-"
 DEPLOYMENT = f"{PREFIX}deployment"
 ATTEMPT = f"{PREFIX}attempt"
 CLUSTER = f"{PREFIX}cluster"
+VOLUME = f"{PREFIX}volume"
+VOLUME_OF = f"{PREFIX}volume-of"  # the deployment
 
 MOST_LABELS = 64 - len((DEPLOYMENT, ATTEMPT, CLUSTER))
 LONGEST = 63

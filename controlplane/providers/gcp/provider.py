@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from controlplane.providers import stored
-from controlplane.providers.gcp import credentials, firewall, instances, launch, offers, removal, settings
+from controlplane.providers.gcp import credentials, firewall, instances, launch, offers, removal, settings, volumes
 from controlplane.providers.gcp.api import REQUEST_SECONDS, Api, Message, sign_in
 from controlplane.providers.gcp.login import Chain, Login
 from controlplane.providers.protocol import (
@@ -22,6 +22,7 @@ from controlplane.providers.protocol import (
     Transient,
     Unsuitable,
 )
+from controlplane.providers.volumes import Attached, Volume
 
 # How long a method may go on starting calls. The first also imports the library.
 ASKING_SECONDS = 40
@@ -61,13 +62,7 @@ class GcpProvider:
     def offers(self, ask: Ask) -> list[Offer]:
         if why := offers.objection(ask):
             raise Unsuitable(why)
-        login = self._chain.login()
-        known = login.source.projects
-        if not (project := settings.read(ask.settings).project_id or next(iter(known), None)):
-            raise Unsuitable(f"no project is named. {credentials.HOW_TO_NAME_A_PROJECT}")
-        if stored.is_hosted() and project not in known:
-            raise Unsuitable(f"the stored credentials are not for the project {project}. {credentials.how_to_get()}")
-        return offers.find(Api(login, project, time.time() + ASKING_SECONDS), ask)
+        return offers.find(self._as_set(ask.settings), ask)
 
     def objection(self, ask: Ask) -> str | None:
         return offers.objection(ask)
@@ -93,6 +88,29 @@ class GcpProvider:
     def admit(self, attempt: Attempt, addresses: Sequence[str]) -> None:
         firewall.admit_peers(self._pinned(attempt), attempt, addresses)
 
+    def locate_volume(self, volume: Volume, section: Mapping[str, Any]) -> Volume:
+        try:
+            if fault := settings.objection(section):
+                raise Unsuitable(fault)
+            return volumes.locate(self._as_set(section), volume, settings.read(section))
+        except Unsuitable as why:
+            raise NotAllowed(str(why)) from None
+
+    def create_volume(self, deployment: str, volume: Volume) -> str:
+        return volumes.create(self._beside(volume), deployment, volume)
+
+    def has_volume(self, deployment: str, volume: Volume) -> bool:
+        return volumes.find(self._beside(volume), volume) is not None
+
+    def delete_volume(self, deployment: str, volume: Volume) -> None:
+        volumes.delete(self._beside(volume), volume)
+
+    def cannot_mount(self, volume: Volume, offer: Offer) -> str | None:
+        return volumes.cannot_mount(volume, offer)
+
+    def attach_volumes(self, attempt: Attempt) -> list[Attached]:
+        return volumes.attach(self._pinned(attempt), attempt)
+
     def inventory(self, deployment: str) -> list[Owned]:
         login, deadline, used = self._chain.login(), time.time() + ACTING_SECONDS, self._used.copy()
         if not (projects := sorted({*login.source.projects, *(project for project, _ in used)})):
@@ -113,6 +131,18 @@ class GcpProvider:
         if doubts:
             raise PartlyListed("; ".join(doubts), found, sorted(regions))
         return found
+
+    def _as_set(self, section: Mapping[str, Any]) -> Api:
+        login = self._chain.login()
+        known = login.source.projects
+        if not (project := settings.read(section).project_id or next(iter(known), None)):
+            raise Unsuitable(f"no project is named. {credentials.HOW_TO_NAME_A_PROJECT}")
+        if stored.is_hosted() and project not in known:
+            raise Unsuitable(f"the stored credentials are not for the project {project}. {credentials.how_to_get()}")
+        return Api(login, project, time.time() + ASKING_SECONDS)
+
+    def _beside(self, volume: Volume) -> Api:
+        return Api(self._chain.login(), volume.account or "", time.time() + ACTING_SECONDS)
 
     def _pinned(self, attempt: Attempt, seconds: float = ACTING_SECONDS) -> Api:
         """Credentials with no rights in the attempt's project get an error, and never an empty listing."""

@@ -5,6 +5,7 @@ from enum import StrEnum
 from pydantic import Field, JsonValue
 
 from skyless.spec.model import Answer
+from skyless.spec.wire.views import Record
 
 
 class VolumeStatus(StrEnum):
@@ -13,7 +14,7 @@ class VolumeStatus(StrEnum):
     NOT_READY = "NOT_READY"  # being made or deleted, or not as the infra last showed it
 
 
-class VolumeView(Answer):
+class VolumeView(Record):
     name: str
     type: str
     status: VolumeStatus

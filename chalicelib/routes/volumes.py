@@ -1,0 +1,31 @@
+"""Volumes. Whatever needs a provider is an order."""
+
+from chalicelib import auth
+from chalicelib.call import Call
+from chalicelib.edge import route
+from controlplane.clusters.orders import Ticket
+from controlplane.clusters.volumes import orders
+from controlplane.teams.tokens import Caller
+from skyless.spec.wire.views import Page, RequestView
+from skyless.spec.wire.volume_orders import ApplyVolume, DeleteVolume, RefreshVolume
+from skyless.spec.wire.volumes import VolumeView
+
+
+@route("GET", "/volumes", auth.user)
+def list_volumes(caller: Caller, call: Call) -> Page[VolumeView]:
+    return orders.page(caller, call.query("cursor"))
+
+
+@route("POST", "/volumes/apply", auth.user_with_key)
+def apply_volume(ticket: Ticket, call: Call) -> RequestView:
+    return orders.apply(ticket, call.body(ApplyVolume))
+
+
+@route("POST", "/volumes/refresh", auth.user_with_key)
+def refresh_volume(ticket: Ticket, call: Call) -> RequestView:
+    return orders.refresh(ticket, call.body(RefreshVolume))
+
+
+@route("POST", "/volumes/delete", auth.user_with_key)
+def delete_volume(ticket: Ticket, call: Call) -> RequestView:
+    return orders.delete(ticket, call.body(DeleteVolume))
