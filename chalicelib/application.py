@@ -17,6 +17,7 @@ from chalicelib.routes import (
     storage,
     triggers,
     trust,
+    volumes,
 )
 from controlplane.clusters import schedule
 
@@ -36,6 +37,7 @@ __all__ = [
     "tick",
     "triggers",
     "trust",
+    "volumes",
 ]
 
 

@@ -156,6 +156,7 @@ Resources:
                   - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-request"
                   - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-teardown"
                   - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-trigger"
+                  - Fn::Sub: "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-volume"
               # The action names no resource. It needs a task token, and only the table holds those.
               - &wake-executions {Effect: Allow, Action: states:SendTaskSuccess, Resource: "*"}
               - &read-key
@@ -461,6 +462,13 @@ Resources:
       StateMachineName: {Fn::Sub: "${AWS::StackName}-letter"}
       DefinitionS3Location: machines/letter.asl.json
 
+  VolumeMachine:
+    Type: AWS::StepFunctions::StateMachine
+    Properties:
+      <<: *machine
+      StateMachineName: {Fn::Sub: "${AWS::StackName}-volume"}
+      DefinitionS3Location: machines/volume.asl.json
+
   # The catalog's refresh.
 
   CatalogLogs:
@@ -630,6 +638,10 @@ Resources:
   LetterAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties: {<<: *failed, Dimensions: [{Name: StateMachineArn, Value: {Ref: LetterMachine}}]}
+
+  VolumeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties: {<<: *failed, Dimensions: [{Name: StateMachineArn, Value: {Ref: VolumeMachine}}]}
 
 Outputs:
   ApiId: {Value: {Ref: Api}}

@@ -30,15 +30,17 @@ _EXPORTS = {
     "sdk.results": "RequestId get stream_and_get",
     "sdk.storage": "Storage StorageMode StoreType",
     "sdk.task": "Task",
+    "sdk.volumes": "Volume",
     "spec.statuses": "AutostopWaitFor ClusterStatus JobStatus ManagedJobStatus RequestStatus StatusRefreshMode",
 }
-_MODULES = ("exceptions", "jobs", "secrets")
+_MODULES = ("exceptions", "jobs", "secrets", "volumes")
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if TYPE_CHECKING:
     from skyless import exceptions as exceptions
     from skyless import jobs as jobs
     from skyless import secrets as secrets
+    from skyless import volumes as volumes
     from skyless.sdk.api import api_cancel as api_cancel
     from skyless.sdk.api import api_info as api_info
     from skyless.sdk.api import api_login as api_login
@@ -76,6 +78,7 @@ if TYPE_CHECKING:
     from skyless.sdk.storage import StorageMode as StorageMode
     from skyless.sdk.storage import StoreType as StoreType
     from skyless.sdk.task import Task as Task
+    from skyless.sdk.volumes import Volume as Volume
     from skyless.spec.statuses import AutostopWaitFor as AutostopWaitFor
     from skyless.spec.statuses import ClusterStatus as ClusterStatus
     from skyless.spec.statuses import JobStatus as JobStatus

@@ -66,6 +66,10 @@ def main(argv: list[str]) -> int:
     address = link.address()
     for work in (sync.serve, sync.doorbell.listen):
         threading.Thread(target=work, daemon=True).start()
+    if node.machine and (node.state / "volumes.json").exists():
+        from .volumes import restore
+
+        threading.Thread(target=restore, args=[node], daemon=True).start()
     disk.say(f"agent started on node {node.rank} of attempt {node.attempt}")
 
     keeper: Keeper | None = None

@@ -102,6 +102,10 @@ def _prepare(run: Run, body: dict[str, Any], downloads: Downloads, link: Link) -
         from .guest.readiness import prepare
 
         prepare(run, body)
+    if volumes := _orders(run).get("volumes"):
+        from .volumes import prepare as mount_volumes
+
+        mount_volumes(run, volumes)
     if wanted.of(run.node):
         from .container.readiness import before_files
 

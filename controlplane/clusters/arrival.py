@@ -3,6 +3,7 @@
 from controlplane.clusters import errands, hosts, machines, probing, steps, views
 from controlplane.clusters.book import Book
 from controlplane.clusters.steps import Execution, Outcome
+from controlplane.clusters.volumes import attaching
 from controlplane.providers.protocol import NoCapacity, Node, NodeState, NotHere, ProviderError, Transient
 from controlplane.store.records import Attempt
 
@@ -22,6 +23,8 @@ def observe(execution: Execution) -> Outcome:
         proof, trouble = False, str(error)
     if not attempt.probed:
         hosts.record(attempt, nodes)
+    if waiting := attaching.attach(execution, book, nodes):
+        return waiting
     return steps.fenced(execution, lambda book: _note_listing(book, attempt.id, nodes, proof, trouble))
 
 

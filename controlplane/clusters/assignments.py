@@ -52,6 +52,7 @@ def _assignment(book: Book, job: Job, node: int, shipped: int) -> Assignment:
         setup_env=_setup_env(book.cluster, job, node) if to_prepare else {},
         run_env=run_env,
         registry_login=containers.login_for_node(book) if to_prepare else None,
+        volumes=(book.attempt.volumes or []) if to_prepare else [],
         log_offset=shipped,
         log_url=blobs.upload_url(logs.chunk_key(job, node, shipped)),
         followed=job.followed_until > book.now,

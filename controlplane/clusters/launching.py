@@ -8,6 +8,7 @@ from controlplane.clusters import autostop, errands, fit, hooks, keepers, reques
 from controlplane.clusters.book import Book
 from controlplane.clusters.settle import AT_REST, settle
 from controlplane.clusters.submissions import Submission
+from controlplane.clusters.volumes import mounts, users
 from controlplane.store.items import new_id
 from controlplane.store.records import Ability, Awaits, Cluster, Demand, Errand, Name, Phase, Request
 from controlplane.store.work import Work
@@ -47,6 +48,7 @@ def admit(work: Work, request: Request, admission: Admission) -> None:
         keepers.require_unkept(book.cluster)
     if book is None:
         book, request.job_ids = create(work, request.workspace, admission)
+        users.take_or_refuse(book)
         book.enlist(request, Awaits.UP)
     elif book.cluster.phase in AT_REST:
         _reuse(book, request, admission)
@@ -89,6 +91,8 @@ def create(work: Work, workspace: str, admission: Admission) -> tuple[Book, list
 
 def _reuse(book: Book, request: Request, admission: Admission) -> None:
     cluster, demand, submission = book.cluster, admission.demand, admission.submission
+    if demand:
+        mounts.require_mounted(book, demand)
     want = wanted_of(cluster, demand, resize=admission.resize) if demand else ResourceSpec()
     was_up = views.status(cluster) is ClusterStatus.UP
     book.enlist(request, Awaits.UP)
@@ -146,6 +150,7 @@ def wanted_of(cluster: Cluster, demand: Demand, *, resize: bool) -> ResourceSpec
 
 def execute(book: Book, request: Request, demand: Demand, submission: Submission, command: str | None) -> None:
     require_up(book.cluster, "run a job")
+    mounts.require_mounted(book, demand)
     want = fit.fitting(book.cluster, demand.candidates, demand.num_nodes)
     book.enlist(request, Awaits.UP)
     book.cluster.last_use = command or book.cluster.last_use

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from controlplane.catalog import matching, places, shelf, shortlist
@@ -10,6 +10,7 @@ from controlplane.catalog.errors import Forbidden, Missing, Unreadable
 from controlplane.catalog.names import Accelerators, Unlisted, by_reason, some
 from controlplane.catalog.price_list import PriceList
 from controlplane.catalog.sources import UNLISTED, Source
+from controlplane.clusters.volumes import pinning
 from controlplane.providers import registry
 from controlplane.providers.protocol import (
     Ask,
@@ -138,7 +139,9 @@ class _Search:
         unlisted: dict[str, dict[int, str]] = {}
         for number, want, infra in asks:
             try:
-                self.found += [(number, offer) for offer in self._offers(infra, want, accelerators)]
+                find = partial(self._offers, infra, accelerators=accelerators)
+                found = pinning.offers(infra, want, self.demand.needs.volumes, find)
+                self.found += [(number, offer) for offer in found]
             except Missing as reason:
                 if not (in_passing and any(entry.prices for entry in self._lists.values())):
                     self._misses.append(_Miss(number, infra, f"the catalog has no prices for it: {reason}", True))

@@ -202,6 +202,8 @@ def cancel_request(request_id: str) -> RequestView:
             _withdraw(book, request)
             requests.fail(work, request, error)
             settle(book)
+        elif request.name.startswith("volumes.") and not request.status.is_terminal():
+            raise NotSupportedError("This is under way and cannot be called off. It will finish by itself.")
         elif not request.status.is_terminal():
             requests.fail(work, request, error)
         return request

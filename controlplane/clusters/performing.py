@@ -9,6 +9,7 @@ from controlplane.clusters import health, launching, offers, refusals, requests,
 from controlplane.clusters.book import Book
 from controlplane.clusters.launching import Admission
 from controlplane.clusters.steps import DONE, Execution, Outcome
+from controlplane.clusters.volumes import mounts
 from controlplane.providers import registry
 from controlplane.store.records import Phase, Request
 from controlplane.store.work import Work, atomically
@@ -62,6 +63,7 @@ def _plan(request: Request) -> Planned:
     find = Book.named if admission.resize else Book.find
     book = find(Work(), request.workspace, admission.owner, admission.cluster_name)
     if book and book.cluster.ever_up and book.cluster.offer and book.cluster.phase is not Phase.TERMINATING:
+        mounts.require_mounted(book, admission.demand)
         launching.wanted_of(book.cluster, admission.demand, resize=admission.resize)
         return Planned(offers=[views.offer_view(book.cluster.offer)], existing=views.status(book.cluster))
     rule = admission.autostop

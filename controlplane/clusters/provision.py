@@ -11,6 +11,7 @@ from controlplane.clusters.buckets.making import NotYet
 from controlplane.clusters.errands import BOOT_SECONDS, RETRY_SECONDS
 from controlplane.clusters.settle import change
 from controlplane.clusters.steps import DONE, Execution, Outcome
+from controlplane.clusters.volumes import attaching
 from controlplane.providers import registry
 from controlplane.providers.protocol import (
     NotAllowed,
@@ -42,6 +43,8 @@ def choose(execution: Execution) -> Outcome:
         broken = offers.unavailable("Could not get", cluster.demand, reasons, advice)
         lasting = cluster.failed_boots >= MAX_FAILED_BOOTS
         return steps.fenced(execution, lambda book: _give_up(book, "broken" if lasting else "scarce", broken))
+    if cluster.demand.needs.volumes and (waiting := steps.fenced(execution, attaching.await_turn)):
+        return waiting
     must_stop = cluster.autostop is not None and not cluster.autostop.down
     try:
         plan = offers.plan(cluster.demand, must_stop=must_stop, patient=cluster.retry_until_up or bool(cluster.charge))

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from controlplane.clusters import autostop, containers, privileges
 from controlplane.clusters.book import FOLLOW_SECONDS, Book
 from controlplane.clusters.buckets import asking
+from controlplane.clusters.volumes import mounts as volumes
 from controlplane.providers import registry
 from controlplane.providers.protocol import Needs
 from controlplane.storage import bodies, uploads
@@ -106,7 +107,7 @@ def demand(caller: Caller, task: TaskSpec) -> Demand:
     if isinstance(allowed, list):
         clouds = tuple("kubernetes" if name == "k8s" else name for name in (str(each).lower() for each in allowed))
     needs = Needs(fuse=asking.needs_fuse(task), folder=asking.folder_of(caller, task))
-    return Demand(
+    machines = Demand(
         task.resources,
         task.num_nodes,
         task.ordered,
@@ -115,6 +116,7 @@ def demand(caller: Caller, task: TaskSpec) -> Demand:
         needs=needs,
         sealed_login=containers.seal_login(caller, task),
     )
+    return volumes.add(caller, task, machines)
 
 
 def prepare(caller: Caller, order: Submit, task: TaskSpec) -> Submission:
@@ -128,6 +130,7 @@ def prepare(caller: Caller, order: Submit, task: TaskSpec) -> Submission:
     bare = JobBody(
         setup=None, run=task.run or None, envs=envs, mounts=asked.files, checkout=checkout, buckets=asked.mounts
     )
+    bare = bare.model_copy(update={"volumes": volumes.places(task)})
     return Submission(
         name=task.name,
         submitter=caller.user,
@@ -172,7 +175,7 @@ def put(caller: Caller, text: str, suffix: str = "") -> str:
 
 
 def _store(caller: Caller, body: JobBody) -> Body | None:
-    has_files = bool(body.mounts or body.checkout or body.buckets)
+    has_files = bool(body.mounts or body.checkout or body.buckets or body.volumes)
     if not (body.setup or body.run or has_files):
         return None
     key = bodies.put_body(caller, _safe_for_older_agents(body))

@@ -10,6 +10,7 @@ from controlplane.ci.notifications import sending
 from controlplane.clusters import arrival, performing, provision, steps, teardown
 from controlplane.clusters.buckets import letters as bucket_letters
 from controlplane.clusters.steps import Execution, Outcome, Superseded
+from controlplane.clusters.volumes import steps as volume_steps
 from controlplane.jobs import orders as job_orders
 from controlplane.jobs import steps as job_steps
 from controlplane.teams import credentials
@@ -30,12 +31,14 @@ STEPS: dict[str, Callable[[Execution], Outcome]] = {
     "request.abandon": performing.abandon,
     "job.advance": job_steps.advance,
     "trigger.advance": trigger_steps.advance,
+    "volume.advance": volume_steps.advance,
     "letter.send": partial(post.send, couriers=COURIERS),
 }
 PARKS: dict[str, Callable[[Execution, str], None]] = {"park": steps.park, "job.park": job_steps.park}
 HAND_OVERS: dict[str, Callable[[Execution], None]] = {
     "job": job_steps.hand_over,
     "trigger": trigger_steps.hand_over,
+    "volume": volume_steps.hand_over,
     "letter": post.hand_over,
 }
 

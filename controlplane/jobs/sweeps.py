@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from controlplane.clusters import keepers, submissions
+from controlplane.clusters.volumes import users
 from controlplane.jobs import briefs
 from controlplane.jobs.steps import MACHINE
 from controlplane.store.items import Item
@@ -48,9 +49,10 @@ def read(caller: Caller, order: LaunchJobs) -> Sweep:
     if sum(len(key) + len(value.encode()) for each in distinct for key, value in each) > MAX_SECRET_BYTES:
         raise InvalidInputError(f"The tasks' secrets come to more than {MAX_SECRET_BYTES // 1024} KB, the limit.")
     sealed: dict[frozenset[tuple[str, str]], str] = {}
-    tasks = []
+    tasks, demands = [], []
     for task_name, spec, each in zip(names, specs, launches, strict=True):
         demand, submission = submissions.demand(caller, spec), submissions.prepare(caller, each, spec)
+        demands.append(demand)
         if submission.sealed_secrets:
             sealed.setdefault(frozenset(spec.secrets.items()), submission.sealed_secrets)
         tasks.append(
@@ -64,6 +66,7 @@ def read(caller: Caller, order: LaunchJobs) -> Sweep:
                 delay=order.termination_delay.get(task_name, order.termination_delay.get("default", 0)),
             )
         )
+    users.require_free(demands, side_by_side=group is not None)
     return Sweep(name, tasks, list(sealed.values()), group, order.num_jobs, order.keep_failed, order.command)
 
 

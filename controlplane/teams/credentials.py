@@ -17,7 +17,7 @@ from functools import cache, partial
 
 from controlplane.providers import stored
 from controlplane.providers.protocol import Transient
-from controlplane.store import queries, stack, vault
+from controlplane.store import queries, stack, vault, volumes
 from controlplane.store.credentials import Credentials, Narrowing, Reliance
 from controlplane.store.items import new_id
 from controlplane.store.records import Attempt, Infras
@@ -154,6 +154,12 @@ def _refuse_to_strand(infra: str, keeps: Collection[str]) -> None:
         more = [f"and {len(stranded) - SHOWN} more"] if len(stranded) > SHOWN else []
         advice = "Nothing was changed. Tear them down first, or cancel their jobs. See them with:  skyless status -u"
         raise SkylessError("\n  ".join([f"{what} these clusters:", *stranded[:SHOWN], *more, advice]))
+    here = (record for record in volumes.made_by_us() if record.volume.cloud == infra and record.located)
+    if names := [record.name for record in here if record.volume.account not in keeps]:
+        raise SkylessError(
+            f"These volumes could no longer be reached on {infra}: {', '.join(names[:SHOWN])}.\n"
+            "  Nothing was changed. Delete them first:  skyless volumes delete NAME"
+        )
 
 
 def _relying(infra: str) -> Iterator[list[Attempt]]:

@@ -50,7 +50,7 @@ END
   start scheduler kube-scheduler --kubeconfig=kubeconfig --secure-port=0 --leader-elect=false
   # With no lifecycle controller, Node objects that have no kubelet stay schedulable.
   start controllers kube-controller-manager --kubeconfig=kubeconfig --secure-port=0 --leader-elect=false \
-    --controllers=serviceaccount-controller,serviceaccount-token-controller,resourcequota-controller,root-ca-certificate-publisher-controller \
+    --controllers=serviceaccount-controller,serviceaccount-token-controller,resourcequota-controller,root-ca-certificate-publisher-controller,persistentvolume-binder-controller,persistentvolumeclaim-protection-controller,persistentvolume-protection-controller \
     --service-account-private-key-file=accounts.key --root-ca-file=tls.crt
   wait_for 60 "the controllers" kubectl get serviceaccount default
   write_env "KUBECONFIG=$KUBECONFIG" "KUBECACHEDIR=$KUBECACHEDIR" "TESTBED_K8S_PORT=$port"

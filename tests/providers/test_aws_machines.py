@@ -192,7 +192,8 @@ def test_the_policy_grants_what_is_called_and_nothing_more(aws, fake):
     with pytest.raises(Transient, match="cannot be removed yet"):
         aws.provider.terminate(attempt)
     aws.remove(attempt)
-    assert policy_actions() - fake.actions() == {"iam:CreateServiceLinkedRole"}  # RunInstances asks
+    elsewhere = {"ec2:AttachVolume", "ec2:CreateVolume"}  # in tests/volumes/test_disks.py
+    assert policy_actions() - fake.actions() - elsewhere == {"iam:CreateServiceLinkedRole"}  # RunInstances asks
 
 
 def test_the_policy_can_change_only_what_carries_our_tag():

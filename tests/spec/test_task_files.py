@@ -146,7 +146,7 @@ def test_an_unfinished_bucket_is_a_warning(validate):
     [
         ("workdir: .\nfile_mounts: {/a: b}\nresources: {autostop: 5}\nconfig: {aws: {vpc_name: a}}", [], []),
         ("file_mounts: {/a: 'ftp://b', /c: {name: d}}", [], ["file_mounts", "file_mounts"]),
-        ("volumes: {/a: b}\nworkdir: {url: 'https://example.com/a'}", [], ["volumes"]),
+        ("volumes: {/a: b}\nworkdir: {url: 'https://example.com/a'}", [], []),
         ("workdir: {url: 'https://me:password@example.com/a'}", [], ["workdir"]),
         ("secrets: ['secrets:workspace.KEY']", [], []),
         ("managed_secrets: [{KEY: {mount_path: /key}}]", [], ["managed_secrets"]),

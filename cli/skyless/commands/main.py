@@ -39,6 +39,7 @@ SECTIONS = {
     },
     "Data": {
         "storage": ("storage:storage", "List and delete named storage."),
+        "volumes": ("volumes:volumes", "Make, list and delete disks that outlive their clusters."),
     },
     "CI and notifications": {
         "triggers": ("triggers.group:triggers", "Run a task on every push, pull request or night."),
@@ -59,8 +60,9 @@ SECTIONS = {
         "completion": ("completion:completion", "Print a completion script for bash, zsh or fish."),
     },
 }
-NOT_YET = ("cost-report", "dashboard", "local", "serve", "volume", "volumes", "workspace")
+NOT_YET = ("cost-report", "dashboard", "local", "serve", "workspace")
 HIDDEN = {
+    "volume": ("volumes:volumes", "Another name for `volumes`."),
     "show-gpus": ("gpus:show_gpus", "The old name of `gpus list`."),
     "ssh-proxy": ("ssh_proxy:ssh_proxy", "Connect standard input and output to a node's SSH server."),
 }

@@ -27,13 +27,8 @@ from skyless.spec.wire.launch import Launch, Plan, Submit
 from skyless.spec.wire.views import Handle, Planned
 
 OFFERS_DESCRIBED = 5
-PLANNED_ON = (
-    "resources",
-    "ordered",
-    "num_nodes",
-    "storage_mounts",
-    "config",
-)  # the parts of a task that decide its offers
+# The parts of a task that decide its offers.
+PLANNED_ON = ("resources", "ordered", "num_nodes", "storage_mounts", "config", "volumes")
 
 Submitted = RequestId[tuple[int | None, Handle | None]]
 
@@ -124,7 +119,7 @@ def prepare(given: Task | Dag, config_overrides: Sequence[str] = (), for_exec: b
         )
     spec = resolved(task, config_overrides)
     if for_exec:
-        spec = spec.model_copy(update={"setup": None, "file_mounts": {}, "storage_mounts": {}, "volumes": {}})
+        spec = spec.model_copy(update={"setup": None, "file_mounts": {}, "storage_mounts": {}})
     vet([task], [spec])
     return spec
 

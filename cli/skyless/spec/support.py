@@ -6,6 +6,7 @@ It is refused where ignoring it would change cost, safety or results, and named 
 from dataclasses import dataclass, field
 from typing import Any
 
+from skyless.spec import task_volumes
 from skyless.spec.containers import image_fault
 from skyless.spec.git import check_ref, check_url
 from skyless.spec.mounts import GitWorkdir
@@ -56,8 +57,7 @@ def _refusals(task: TaskSpec) -> list[str]:
     fault = git_fault(task) or ""
     table = [
         *((True, refusal) for refusal in bucket_faults(task)),
-        (any(mount.store == "volume" for mount in task.storage_mounts.values()), "store: volume: not supported yet."),
-        (task.volumes, "volumes: not supported yet."),
+        *((True, refusal) for refusal in task_volumes.refusals(task)),
         (fault, fault),
         *((True, each) for each in dict.fromkeys(map(image_fault, task.resources)) if each),
         (

@@ -16,6 +16,7 @@ IN_THE_NAMESPACE = [
     {"apiGroups": [""], "resources": ["pods"], "verbs": ["create", "delete", "list"]},
     {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["create", "get"]},
     {"apiGroups": [""], "resources": ["secrets"], "verbs": ["create", "delete"]},
+    {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["create", "delete", "get", "list"]},
     {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]},
     {"apiGroups": [""], "resources": ["services"], "verbs": _OPENING},
     {"apiGroups": ["networking.k8s.io"], "resources": ["ingresses"], "verbs": _OPENING},

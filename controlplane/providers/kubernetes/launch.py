@@ -13,6 +13,7 @@ from controlplane.providers.kubernetes import (
     pull_secrets,
     removal,
     startup,
+    volumes,
 )
 from controlplane.providers.kubernetes.api import Api, Forbidden, for_all
 from controlplane.providers.kubernetes.kubeconfig import Json
@@ -47,6 +48,7 @@ def _create(api: Api, attempt: Attempt, settings: Settings, nodes: list[int]) ->
         "immutable": True,
         "stringData": startup.files(attempt, settings, grace),
     }
+    volumes.provide(api, attempt, settings)
     api.create("secrets", secret)
     pull_secrets.create(api, attempt, settings, list(pods.values()))
 

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from controlplane.providers.kubernetes import gpus, labels, startup
+from controlplane.providers.kubernetes import gpus, labels, startup, volumes
 from controlplane.providers.kubernetes.kubeconfig import Json
 from controlplane.providers.kubernetes.machines import GIGABYTE
 from controlplane.providers.kubernetes.placement import Placement
@@ -62,6 +62,7 @@ def pod(
     spec = whole["spec"]
     main = spec["containers"][0]
     main["image"] = image or main["image"]
+    volumes.add_to_pod(spec, attempt)
     if settings.python_image:
         spec["initContainers"] = [_lender(settings.python_image, main), *(spec.get("initContainers") or [])]
     _give_identity(spec, settings.identity(attempt.offer.region or ""))

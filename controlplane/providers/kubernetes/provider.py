@@ -24,6 +24,7 @@ from controlplane.providers.kubernetes import (
     startup,
     stream,
     visited,
+    volumes,
 )
 from controlplane.providers.kubernetes.api import CONNECT_SECONDS, READ_SECONDS, Api, Connection, Forbidden, in_each
 from controlplane.providers.kubernetes.contexts import Context, Contexts
@@ -52,7 +53,7 @@ _SERVER_SECONDS = 60  # for which the API server may work on a request that we s
 _USERS_KEPT = 1000
 
 
-class KubernetesProvider:
+class KubernetesProvider(volumes.Claims):
     title = "Kubernetes"
     last_resort = False
     uses_catalog = False
@@ -114,6 +115,8 @@ class KubernetesProvider:
     def observe(self, attempt: Attempt) -> list[Node]:
         api = self._pinned(attempt)
         listed = api.listed("pods", labels.of_attempt(attempt))
+        if not listed and any("deletionTimestamp" in each["metadata"] for each in volumes.ephemeral(api, attempt)):
+            return [Node(0, NodeState.STOPPING, None, reason="its volume is being deleted")]
         if not listed:  # a load balancer costs money until its service has gone
             leaving = any("deletionTimestamp" in each["metadata"] for _, each in removal.entrances(api, attempt))
             return [Node(0, NodeState.STOPPING, None, reason="its service is being deleted")] if leaving else []
@@ -195,4 +198,4 @@ class KubernetesProvider:
 
 
 def _settings(attempt: Attempt) -> Settings:
-    return settings.read(attempt.settings, attempt.offer.region or "")
+    return volumes.adjusted(settings.read(attempt.settings, attempt.offer.region or ""), attempt)

@@ -4,7 +4,7 @@ A pod is never deleted by force. That would drop it from the listing while it ma
 touch, and a managed job's next run waits on that listing.
 """
 
-from controlplane.providers.kubernetes import labels, pull_secrets
+from controlplane.providers.kubernetes import labels, pull_secrets, volumes
 from controlplane.providers.kubernetes.api import Api, Forbidden, for_all
 from controlplane.providers.kubernetes.kubeconfig import Json
 from controlplane.providers.protocol import Attempt, Owned
@@ -16,6 +16,7 @@ _ENTRANCES = ("ingresses", "services")
 def terminate(api: Api, attempt: Attempt) -> None:
     pods = api.listed("pods", labels.of_attempt(attempt), only_metadata=True)
     doomed = [*(("pods", pod) for pod in pods), *entrances(api, attempt)]
+    doomed += [(volumes.KIND, claim) for claim in volumes.ephemeral(api, attempt)]
     names = [*((kind, each["metadata"]["name"]) for kind, each in doomed), ("secrets", labels.name(attempt))]
     names += [("secrets", pull_secrets.name(attempt))] if attempt.registry_login else []
     for_all(names, lambda each: api.delete(*each, gracePeriodSeconds=GRACE_SECONDS))
@@ -36,7 +37,7 @@ def entrances(api: Api, attempt: Attempt) -> list[tuple[str, Json]]:
 def owned(api: Api, deployment: str) -> list[Owned]:
     """In one namespace."""
     found = []
-    for kind in ("pods", *_ENTRANCES, "secrets"):
+    for kind in ("pods", *_ENTRANCES, "secrets", volumes.KIND):
         try:
             items = api.listed(kind, labels.of_deployment(deployment), only_metadata=True)
         except Forbidden:

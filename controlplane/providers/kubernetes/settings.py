@@ -20,7 +20,7 @@ AUTOSCALER_SECONDS = 15 * 60
 ADMISSION_SECONDS = 24 * 60 * 60
 _PER_CONTEXT = settings_keys.SECTION_KEYS["kubernetes"] - {"allowed_contexts", "context_configs"}
 _REFUSED = {
-    "auto_mounts": "volumes are not supported yet. Mount a claim with pod_config",
+    "auto_mounts": "not supported. Name the volume under the task's volumes",
     "dws": "not supported. Name a Kueue queue that has a provisioning check in kueue.local_queue_name",
     "enable_docker": "not supported. Add the sidecar with pod_config",
     "rdma": "not supported. Use network_tier: best, or ask for the devices in pod_config",

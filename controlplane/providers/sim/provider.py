@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 
 from controlplane.providers.loopback.disk import locked
 from controlplane.providers.loopback.host import Machine
-from controlplane.providers.loopback.provider import LoopbackProvider
 from controlplane.providers.loopback.records import AttemptDir, DamagedRecord, Phase, Slot, attempts_in
 from controlplane.providers.protocol import (
     Ask,
@@ -26,6 +25,7 @@ from controlplane.providers.protocol import (
 from controlplane.providers.sim import market
 from controlplane.providers.sim.conditions import ConditionsFile
 from controlplane.providers.sim.fleet import SimFleet
+from controlplane.providers.sim.volumes import WithVolumes
 from skyless.spec.local_home import LocalHome
 from skyless.spec.wire.sim import REGIONS, FaultKind
 
@@ -43,7 +43,7 @@ class _Caller(threading.local):
     delay_told = float("inf")  # the last `listing_delay` that it read
 
 
-class SimProvider(LoopbackProvider):
+class SimProvider(WithVolumes):
     title = "Sim"
     rehearsal = True
     last_resort = True
