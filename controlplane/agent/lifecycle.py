@@ -82,6 +82,8 @@ def _fetch_body(run: Run, downloads: Downloads) -> dict[str, Any]:
     body: dict[str, Any] = disk.load(file)
     if body.get("checkout"):  # its own `setup` is for agents that know nothing of checkouts
         body["setup"] = body["checkout"]["setup"]
+    if body.get("withheld"):  # and that one is for agents that know nothing of buckets
+        body["setup"] = body["withheld"]["setup"]
     if wanted.of(run.node):
         from .container.paths import relocated
 

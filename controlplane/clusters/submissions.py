@@ -31,11 +31,12 @@ from skyless.spec.model import invalid
 from skyless.spec.support import git_fault, review
 from skyless.spec.task import GitWorkdir, TaskSpec
 from skyless.spec.wire.launch import MAX_SECRET_BYTES, Launch, Submit, UploadedTask
-from skyless.spec.wire.node import Checkout, HookBody, JobBody
+from skyless.spec.wire.node import Checkout, HookBody, JobBody, Withheld
 
 MAX_UNFINISHED_JOBS = 2000
 MAX_DEMAND_BYTES = 100_000
 AGENT_TOO_OLD = "echo 'The agent on this cluster is too old for a git workdir. Launch a new cluster.' >&2; exit 1"
+TOO_OLD_FOR_BUCKETS = "echo 'The agent on this cluster is too old for buckets. Launch a new cluster.' >&2; exit 1"
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,9 @@ def _store(caller: Caller, body: JobBody) -> Body | None:
 
 
 def _safe_for_older_agents(body: JobBody) -> JobBody:
-    """They would pass over a checkout, and run the job in whatever the workdir holds."""
+    """They would pass over a checkout or a bucket, and run the job in whatever the node holds."""
+    if body.buckets:
+        body = body.model_copy(update={"withheld": Withheld(setup=body.setup), "setup": TOO_OLD_FOR_BUCKETS})
     if body.checkout is None:
         return body
     checkout = body.checkout.model_copy(update={"setup": body.setup})

@@ -169,6 +169,12 @@ class Checkout(Answer):
     setup: str | None = None
 
 
+class Withheld(Answer):
+    """The real `setup` of a job with buckets. An agent that predates them runs one that says so and fails the job."""
+
+    setup: str | None
+
+
 class JobBody(Answer):
     """The bulky part of a job, kept in the bucket."""
 
@@ -179,5 +185,6 @@ class JobBody(Answer):
     mounts: list[Mount]
     checkout: Checkout | None = None
     buckets: list[BucketMount] = Field([])
+    withheld: Withheld | None = None
     volumes: list[NodeVolume] = Field([])
     hooks: list[HookBody] = Field([])  # in place of all but `envs`. Each runs in turn, however the last one ended
