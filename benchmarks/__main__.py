@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import measure, plans, recovery, report, webhooks
+from benchmarks import measure, plans, recovery, report, uploads, webhooks
 from benchmarks.install import CHECKOUT, WHEELHOUSE, build_wheel, install
 
 
@@ -31,6 +31,8 @@ def main() -> None:
         samples |= measure.warm(server.program, scratch)
         print("Timing webhooks.", file=sys.stderr)
         samples |= webhooks.measure(server.program, scratch)
+        print("Timing uploads.", file=sys.stderr)
+        samples |= uploads.measure(server.program, scratch)
         print("Timing recoveries, which takes some minutes.", file=sys.stderr)
         for scenario in (recovery.after_notice, recovery.after_silence, recovery.crowd):
             samples |= scenario(server.program, scratch)

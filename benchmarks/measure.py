@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ class User:
         home.mkdir()
         self._program, self._home = program, home
         self._env = {"PATH": os.environ["PATH"], "HOME": str(home), "SKYLESS_HOME": str(home / ".skyless")}
+        self._env["AWS_EC2_METADATA_DISABLED"] = "true"
 
     def run(self, *args: str) -> str:
         done = subprocess.run(
@@ -40,6 +41,25 @@ class User:
         if done.returncode:
             raise RuntimeError(f"skyless {' '.join(args)} exited {done.returncode}:\n{done.stderr}")
         return done.stdout
+
+    def start(self, *args: str) -> "subprocess.Popen[str]":
+        """With all of its output on one pipe."""
+        return subprocess.Popen(
+            [self._program, *args],
+            cwd=self._home,
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def bucket_bytes(self) -> int:
+        total = 0
+        for path in (self._home / ".skyless" / "data" / "s3").rglob("*"):
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size if path.is_file() else 0
+        return total
 
     def seconds(self, *args: str, expect: str = "") -> float:
         start = time.perf_counter()

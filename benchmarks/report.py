@@ -34,6 +34,12 @@ GOALS = [
     Goal("crowd failures", "Of 100 jobs at once, those that fail", 0, ""),
     Goal("crowd", "Until all 100 have ended and their nodes are gone", None, "s"),
     Goal("transitions", "State transitions an hour, for a running job", 30, ""),
+    Goal("upload memory", "Uploading 2 GB, the client's peak memory", 150, "MB"),
+    Goal("upload", "Its time", None, "s"),
+    Goal("upload resent", "Sent twice, when it is killed halfway and repeated", 34, "MB"),
+    Goal("many files", "Uploading 50,000 small files", None, "s"),
+    Goal("many files time", "Its time, against 5,000 files", 12, "times"),
+    Goal("many files memory", "Its peak memory, against 5,000 files", 12, "times"),
     Goal("packages", "Base install, packages", 20, "", "94"),
     Goal("size", "Base install, size", 40, "MB", "433 MB"),
 ]
@@ -44,7 +50,7 @@ _FOOTNOTE = "*Recorded earlier, and not measured by this run."
 
 def table(samples: Samples) -> str:
     """In Markdown, which reads well in a terminal and can be pasted into the docs."""
-    rows = [_HEADINGS, *(_row(goal, samples[goal.key]) for goal in GOALS)]
+    rows = [_HEADINGS, *(_row(goal, samples[goal.key]) for goal in GOALS if goal.key in samples)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
@@ -52,7 +58,7 @@ def table(samples: Samples) -> str:
 
 
 def _row(goal: Goal, values: list[float]) -> list[str]:
-    digits = 2 if goal.unit == "s" and max(values) < 10 else 0
+    digits = 2 if goal.unit in ("s", "times") and max(values) < 10 else 0
     median = statistics.median(values)
     return [
         goal.title,
