@@ -8,6 +8,8 @@ import skyless as sky
 from controlplane.hosting import template
 from controlplane.hosting.aws.deploy import _bucket_arns
 from skyless.spec.errors import InvalidInputError
+from tests.hosting.test_credentials import hosted, logged_in  # noqa: F401
+from tests.storage.fake_s3 import SECRET
 
 
 def test_named_storage_on_this_computer_needs_no_account(home):
@@ -23,6 +25,21 @@ def test_named_storage_on_this_computer_needs_no_account(home):
     deleted = home.json("storage", "delete", "my-*", "absent", "-y", code=1)
     assert deleted == [{"name": "my-data", "deleted": True, "error": None}]
     assert list((home.path / "storage").iterdir()) == []
+
+
+@pytest.mark.thorough
+def test_a_stores_credentials_go_from_this_machine_to_a_hosted_planes_workers(plane, rig, s3, user, home, hosted):  # noqa: F811
+    (home.user_home / ".vastdata").mkdir()
+    keys = f"[vastdata]\naws_access_key_id = AKIAVAST\naws_secret_access_key = {SECRET}\nendpoint_url = {s3.url}\n"
+    (home.user_home / ".vastdata/vastdata.credentials").write_text(keys)
+    done = home.run("credentials", "set", "vastdata", "-y", env=logged_in(plane))
+    assert (f"as AKIAVAST at {s3.url}; for admins' tasks only" in done.stderr, SECRET in done.stderr) == (True, False)
+
+    [agent] = rig.up(rig.task(file_mounts={"/d": f"vastdata://{s3.bucket()}"}))
+    assert user.grant(agent)["credentials"]["session_token"]
+    assert {call.key_id for call in s3.calls} == {"AKIAVAST"}
+    agent.finish(1)
+    assert home.json("credentials", "remove", "vastdata", "-y", env=logged_in(plane))["removed"]
 
 
 def test_a_storage_object_is_the_bucket_that_a_file_would_describe():

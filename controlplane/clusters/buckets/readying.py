@@ -29,7 +29,7 @@ class Unready(Exception):
 def ready(cluster: Cluster, offer: Offer, settings: Settings) -> None:
     """Raises `NotYet` or `Unready`."""
     record, deadline = Work().get(Uses, Uses.key(cluster.id)), time.monotonic() + STEP_SECONDS
-    for use in record.uses if record else ():
+    for use in sorted(record.uses if record else (), key=lambda use: use.sealed_url is not None):  # named ones first
         if use.sealed_url is None or time.monotonic() < deadline:  # a node's request tries those that are left
             grant(cluster, offer, settings, use, deadline)
 

@@ -62,7 +62,10 @@ def open_address(address: Address, asked: StoreSettings, *, admin: bool, read_on
         raise Unreachable(str(error)) from None
     except (ProviderError, Refused) as error:
         why_not = str(error)
-    anonymous = store.open_bucket(address, settings, login and _less_secrets(login))
+    try:
+        anonymous = store.open_bucket(address, settings, login and _less_secrets(login))
+    except Refused as error:
+        raise Refused(str(error) if login else f"{why_not} {error}") from None
     if login and not admin and not settings.shares(address, read_only=read_only):
         login, key = None, f"storage.{address.store}.shared"
         why_not = (

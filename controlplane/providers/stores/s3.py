@@ -32,7 +32,7 @@ class S3Bucket:
         region = address.region or settings.region or login.get("region")
         endpoint = settings.endpoint or login.get("endpoint") or _usual_endpoint(address.store, region)
         if address.store != "s3" and endpoint is None:
-            raise Refused(f"Nothing says where {address.store} is. Set storage.{address.store}.endpoint.")
+            raise Refused(f"Its endpoint is not known. It may be given in storage.{address.store}.endpoint.")
         region = "auto" if address.store == "r2" else region or "us-east-1"
         by_host_name = address.store == "coreweave" and not settings.endpoint
         addressing = "virtual" if by_host_name else "path" if endpoint else "auto"
