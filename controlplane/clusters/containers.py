@@ -59,4 +59,4 @@ def for_node(book: Book) -> Container | None:
 def login_for_node(book: Book) -> Login | None:
     """A node's first job may not be the one that launched the cluster, as after a resize."""
     login = login_of(book.attempt) if for_node(book) else None
-    return login and Login(**asdict(login))
+    return Login(**asdict(login)) if login else None

@@ -40,10 +40,9 @@ class Engine:
         return name
 
     def publish(self, name):
-        """The bare image, to be had under this name from the registry alone."""
-        image = f"{REGISTRY}/{name}"
+        """An image that is to be had from the registry alone."""
+        image = self.derive(f"{REGISTRY}/{name}", f"echo {name} >/name")
         self("login", "--username", USERNAME, "--password-stdin", REGISTRY, input=PASSWORD)
-        self("tag", BARE, image)
         self("push", image)
         self("rmi", image)
         return image

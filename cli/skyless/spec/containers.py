@@ -42,6 +42,11 @@ def machine_images(want: ResourceSpec) -> dict[str, str]:
     return {region: name for region, name in written.items() if name and region != KEY and not name.startswith(PREFIX)}
 
 
+def machine_image(want: ResourceSpec, region: str | None) -> str | None:
+    images = machine_images(want)
+    return images.get("") or images.get(region or "")
+
+
 def leaves_out(want: ResourceSpec, region: str) -> bool:
     """Whether `image_id` goes by region, and lacks this one."""
     return isinstance(want.image_id, dict) and bool(want.image_id.keys() - {KEY}) and region not in want.image_id

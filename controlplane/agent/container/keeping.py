@@ -50,7 +50,7 @@ def existing(node: Node) -> Container | None:
 def ensure(
     run: Run, variables: Mapping[str, str], binds: Mapping[str, list[Any]] | None = None, mounted: Sequence[Path] = ()
 ) -> Container:
-    """`binds` are [source, read_only] by target. `mounted` are places in the node's home where a mount may be."""
+    """`binds` are [source, read_only] by target. `mounted` are the places where a mount may be."""
     told = False
     while True:
         with _locked(run), explained():
@@ -93,7 +93,7 @@ def _with_image(run: Run, variables: Mapping[str, str]) -> Container:
             return earlier
     docker = provision.docker(run, with_gpus=bool(layout.nvidia_gpus(node, want)))
     image = pulling.pull(run, docker, want["image"], login.given(variables, run.orders or {}))
-    home = _home_in(docker, image, want["image"])
+    home = layout.NODE_HOME if layout.has_own_user(want) else _home_in(docker, image, want["image"])
     record = {
         "name": layout.name(node),
         "command": docker.command,
@@ -166,7 +166,8 @@ def _bring_up(run: Run, container: Container, binds: Mapping[str, list[Any]], mo
 
 def _start(node: Node, container: Container, anew: bool) -> None:
     docker, record = container
-    layout.scripts(node).mkdir(exist_ok=True)
+    for folder in (layout.scripts(node), layout.buckets(node)):
+        folder.mkdir(exist_ok=True)
     layout.scripts(node).chmod(0o755)
     hosts.prepare_for_container(node)
     while True:

@@ -40,6 +40,11 @@ def scripts(node: Node) -> Path:
     return node.state / "scripts"
 
 
+def buckets(node: Node) -> Path:
+    """It holds their mount points, and has the same path inside, since links lead there."""
+    return Path(os.path.realpath(node.state), "buckets")
+
+
 def nvidia_gpus(node: Node, wanted: dict[str, Any]) -> list[str]:
     driven = wanted.get("real_gpus", True) and shutil.which("nvidia-smi", path=node.env.get("PATH"))
     return node.gpus if driven else []
@@ -68,6 +73,7 @@ def creation(node: Node, wanted: dict[str, Any], record: dict[str, Any]) -> list
         f"--shm-size={memory}",
         bind(node.home, NODE_HOME, *following),
         bind(node.workdir, record["workdir"], *following),
+        bind(buckets(node), buckets(node), *following),
         bind(scripts(node), SCRIPTS),
         bind(hosts.for_container(node), "/etc/hosts"),
         bind(node.group_hosts, GROUP_HOSTS, "readonly"),
@@ -84,6 +90,11 @@ def creation(node: Node, wanted: dict[str, Any], record: dict[str, Any]) -> list
     patterns = (*NETWORK_DEVICES, *(ACCELERATORS if node.machine else ()))
     words += [f"--device={device}" for pattern in patterns for device in sorted(DEVICES.glob(pattern))]
     return [*words, *wanted.get("options", []), "--entrypoint=sh", record["image"], "-c", KEEPER]
+
+
+def has_own_user(wanted: dict[str, Any]) -> bool:
+    """Such a user could not count on entering the image's home."""
+    return _states(wanted, "--user", "-u")
 
 
 def _states(wanted: dict[str, Any], *options: str) -> bool:

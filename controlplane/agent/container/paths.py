@@ -1,8 +1,8 @@
 """Shows a job's files, buckets and volumes in the container, at the paths that its task gave.
 
-The node's home is mounted once, with whatever is mounted in it later. So files and buckets are put under there, which
-also keeps the machine's own /data or ~/.ssh out of it, and the task's paths are links. Only a folder that lies
-elsewhere takes a mount of its own.
+The node's home and its buckets' folder are mounted once, with whatever is mounted in them later. Files are put under
+the home, which keeps the machine's own /data or ~/.ssh out of it, and the task's paths are links. Only a folder that
+lies elsewhere takes a mount of its own.
 """
 
 from __future__ import annotations
@@ -47,6 +47,10 @@ merge() {
     fi
 }
 while [ $# -gt 0 ]; do
+    if [ "$1" = mount ] && [ ! -e "$2" ]; then
+        echo "it may not enter $3. For a bucket, add user_allow_other to /etc/fuse.conf, or use mode: COPY" >&2
+        exit 1
+    fi
     mkdir -p "${3%/*}/"
     if [ "$1" != mount ]; then
         if [ "$1" = settings ] && [ -d "$2" ] && [ ! -e "$3" ]; then mkdir "$3"; fi
@@ -97,7 +101,9 @@ def places(node: Node, body: dict[str, Any], volumes: list[dict[str, Any]]) -> l
         path = Path(str(node.home) + spelled[1:] if spelled.startswith("~") else spelled)
         real, is_mount = Path(os.path.realpath(path)), entry.get("mode", "COPY") != "COPY"
         shown_at = None if home in real.parents else str(real)
-        if _in_workdir(inside):  # a link there is the container's too, so its target must be
+        if layout.buckets(node) in real.parents:
+            shown_at = None
+        elif _in_workdir(inside):  # a link there is the container's too, so its target must be
             target = os.readlink(path) if is_mount and path.is_symlink() else ""
             shown_at = target if target.startswith("/") else None
         found.append(Place(inside, real, is_mount, bool(entry.get("read_only")), shown_at))
@@ -105,18 +111,24 @@ def places(node: Node, body: dict[str, Any], volumes: list[dict[str, Any]]) -> l
 
 
 def show(node: Node, container: Container, found: list[Place]) -> None:
-    home, arguments = container.record["home_inside"], []
-    arguments += ["files", f"{layout.NODE_HOME}/sky_logs", f"{home}/sky_logs"]
+    home = container.record["home_inside"]
+    arguments = ["files", f"{layout.NODE_HOME}/sky_logs", f"{home}/sky_logs"]
     for place in sorted(found, key=lambda place: len(place.destination)):
+        at = home + place.destination[1:] if place.destination.startswith("~") else place.destination
+        kind = "mount" if place.is_mount else "settings" if place.destination.startswith("~/.") else "files"
         if not _in_workdir(place.destination):
-            source = place.shown_at or f"{layout.NODE_HOME}/{place.real.relative_to(os.path.realpath(node.home))}"
-            kind = "mount" if place.is_mount else "settings" if place.destination.startswith("~/.") else "files"
-            at = home + place.destination[1:] if place.destination.startswith("~") else place.destination
-            arguments += [kind, source, at]
+            arguments += [kind, _source(node, place), at]
+        elif place.is_mount:
+            arguments += [kind, at, at]
     try:
         container.as_root(SHOW, *arguments)
     except DockerError as error:
         raise DockerError(f"the task's files could not be put in it: {error}") from None
+
+
+def _source(node: Node, place: Place) -> str:
+    home = Path(os.path.realpath(node.home))
+    return f"{layout.NODE_HOME}/{place.real.relative_to(home)}" if home in place.real.parents else str(place.real)
 
 
 def _spelled_out(destination: str) -> str:

@@ -4,6 +4,7 @@ import re
 
 from controlplane.providers.aws.api import Api, Json
 from controlplane.providers.protocol import NotHere, Offer
+from skyless.spec.containers import leaves_out, machine_image, machine_images
 from skyless.spec.resources import DEFAULT_DISK_SIZE, ResourceSpec
 
 _RELEASE = "22.04"
@@ -22,21 +23,16 @@ _LARGEST_DISK = 65536
 
 def objection(want: ResourceSpec) -> str | None:
     """Why no region could give this image and disk."""
-    by_region = want.image_id if isinstance(want.image_id, dict) else {"": want.image_id}
-    for region, name in by_region.items():
-        if region == "docker" or (name or "").startswith("docker:"):
-            return "it cannot run a docker image yet. Use an AMI, or call `docker run` from the task"
-        if name and not (_AMI.fullmatch(name) or _TAG.fullmatch(name)):
+    for name in machine_images(want).values():
+        if not (_AMI.fullmatch(name) or _TAG.fullmatch(name)):
             return f'image_id "{name}" is neither an AMI id nor a tag such as skypilot:gpu-ubuntu-2204'
     return f"its largest disk is {_LARGEST_DISK} GB" if (want.disk_size or 0) > _LARGEST_DISK else None
 
 
 def named(want: ResourceSpec, region: str) -> str | None:
-    if not isinstance(want.image_id, dict):
-        return want.image_id
-    if region not in want.image_id:
+    if leaves_out(want, region):
         raise NotHere("image_id has no entry for the region")
-    return want.image_id[region]
+    return machine_image(want, region)
 
 
 def users_own(api: Api, want: ResourceSpec) -> Json | None:
@@ -61,7 +57,7 @@ def architectures(machine: Json) -> list[str]:
 
 def lacks_driver(want: ResourceSpec, offer: Offer) -> str | None:
     """Why the machine's accelerator would be paid for and of no use. A tag is only another name for a default image."""
-    name = want.image_id.get(offer.region or "") if isinstance(want.image_id, dict) else want.image_id
+    name = machine_image(want, offer.region)
     family = (offer.instance_type or "").partition(".")[0]
     if family not in _UNDRIVEN_FAMILIES or _AMI.fullmatch(name or ""):
         return None

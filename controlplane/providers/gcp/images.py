@@ -7,6 +7,7 @@ from controlplane.providers.gcp import errors, families
 from controlplane.providers.gcp.api import Api, Message
 from controlplane.providers.gcp.settings import NAME, PROJECT
 from controlplane.providers.protocol import NotHere, Offer
+from skyless.spec.containers import leaves_out, machine_image, machine_images
 from skyless.spec.resources import ResourceSpec
 
 # Families, in order of preference. A GPU image's names its driver, and is retired with it.
@@ -27,13 +28,10 @@ _UNDRIVEN = ("K80", "P4", "P100", "V100")  # NVIDIA's open driver takes none of 
 
 
 def objection(want: ResourceSpec) -> str | None:
-    by_region = want.image_id if isinstance(want.image_id, dict) else {"": want.image_id or ""}
-    for region, name in by_region.items():
-        if region == "docker" or name.startswith("docker:"):
-            return "it cannot run a docker image yet. Use a disk image, or call `docker run` from the task"
+    for name in machine_images(want).values():
         if "/machineImages/" in name:
             return "it cannot boot a machine image. Use a disk image: projects/PROJECT/global/images/NAME"
-        if name and not (_PATH.fullmatch(name) or _TAG.fullmatch(name)):
+        if not (_PATH.fullmatch(name) or _TAG.fullmatch(name)):
             return f'image_id "{name}" is not of the form projects/PROJECT/global/images/NAME, or .../family/NAME'
     return None
 
@@ -71,7 +69,7 @@ def _candidates(want: ResourceSpec, offer: Offer) -> tuple[str, ...]:
     name = _named(want, offer)
     if _PATH.fullmatch(name):
         return (name,)
-    if isinstance(want.image_id, dict) and not name:
+    if leaves_out(want, offer.region or ""):
         raise NotHere("image_id has no entry for the region")
     if families.is_arm(offer):
         return PLAIN_ARM
@@ -80,4 +78,4 @@ def _candidates(want: ResourceSpec, offer: Offer) -> tuple[str, ...]:
 
 
 def _named(want: ResourceSpec, offer: Offer) -> str:
-    return (want.image_id.get(offer.region or "") if isinstance(want.image_id, dict) else want.image_id) or ""
+    return machine_image(want, offer.region) or ""

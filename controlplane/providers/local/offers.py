@@ -4,25 +4,32 @@ import math
 from collections import Counter
 
 from controlplane.providers.local import gpus
+from controlplane.providers.loopback import docker
 from controlplane.providers.loopback.host import Machine
 from controlplane.providers.protocol import Offer, Transient, Unsuitable
 from skyless.spec.resources import ResourceSpec
 
 CLOUD = "local"
 UNISOLATED = "The task will run on this machine, unisolated: it can read and change whatever you can."
+CONTAINED = "The task will run on this machine, as root in a Docker container that shares its network."
 
 
 def offers(want: ResourceSpec, num_nodes: int, machine: Machine) -> list[Offer]:
-    if want.image_id:
-        raise Unsuitable("local nodes are plain processes and cannot boot an image; remove image_id to run here")
+    if why := docker.objection(want, with_gpus=False):
+        raise Unsuitable(why)
     if num_nodes > machine.most_nodes:
         raise Unsuitable(machine.too_many_nodes(num_nodes))
     count = want.accelerator_count or 1
     models: list[str | None] = [*_models(want.accelerator, count, num_nodes)] if want.accelerator else [None]
+    if want.accelerator and (why := docker.objection(want, with_gpus=True)):
+        raise Unsuitable(why)
     lacks = _lacks(want, num_nodes, machine)
     if lacks and want.cloud != CLOUD:
         raise Unsuitable(f"the task asks for {'; '.join(lacks)}. `--infra local` would run it here anyway")
-    notes = (UNISOLATED, *(f"The task asks for {lack}. It will run here anyway." for lack in lacks))
+    notes = (
+        CONTAINED if want.image_id else UNISOLATED,
+        *(f"The task asks for {lack}. It will run here anyway." for lack in lacks),
+    )
     return [
         Offer(
             cloud=CLOUD,

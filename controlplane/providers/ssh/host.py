@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from controlplane.agent.container import engine
 from controlplane.providers import remote
 from controlplane.providers.protocol import NodeState, ProviderError, Transient
 from controlplane.providers.ssh.gpus import Gpu
@@ -33,6 +34,7 @@ class Survey(Answer):
     free_disk: float
     gpus: list[Gpu]
     gpu_trouble: str | None
+    docker_trouble: str | None = None  # what it has in place of a Docker that works, if that was asked
     load: int  # our nodes
 
 
@@ -75,8 +77,9 @@ class Host:
             raise remote.Refused(f"{self.name}: {answer['refused']}")
         return answer["done"]
 
-    def survey(self, *, with_gpus: bool = True) -> Survey:
-        found = self.ask("survey", with_gpus=with_gpus)
+    def survey(self, *, with_gpus: bool = True, with_docker: bool = False) -> Survey:
+        source = Path(engine.__file__).read_text() if with_docker else None
+        found = self.ask("survey", with_gpus=with_gpus, engine_source=source)
         return Survey.model_validate(found | {"address": self.address or found["address"]})
 
     def records(self, name: str | None = None) -> list[Record]:

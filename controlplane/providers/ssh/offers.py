@@ -8,6 +8,7 @@ from controlplane.providers.protocol import Offer, Unsuitable
 from controlplane.providers.ssh import gpus
 from controlplane.providers.ssh.host import Survey, some
 from controlplane.providers.ssh.pools import PREFIX
+from skyless.spec.containers import container_image
 from skyless.spec.resources import ResourceSpec
 
 MOST_GANGS = 8  # for one pool and GPU model. The plan is made anew after each refusal
@@ -23,7 +24,10 @@ class _Fit:
 
 def objection(want: ResourceSpec) -> str | None:
     table = [
-        (want.image_id, "its nodes are plain processes and cannot boot an image; remove image_id to run here"),
+        (
+            want.image_id and container_image(want) is None,
+            "its nodes cannot boot an image. Name a container's, as docker:IMAGE, or remove image_id",
+        ),
         (want.use_spot, "it has no spot machines"),
         (want.instance_type, f"it has no instance types, such as {want.instance_type}"),
         (want.local_disk, "it cannot provide a local_disk"),
@@ -57,6 +61,7 @@ def _fits(hosts: Mapping[str, Survey], model: str | None, want: ResourceSpec) ->
         matching = [gpu for gpu in survey.gpus if gpu.name == model]
         if (
             len(matching) >= count
+            and not survey.docker_trouble
             and survey.cpus >= want.cpus_at_least()
             and survey.memory >= want.memory_at_least(want.cpus_at_least() or survey.cpus) * _USABLE_MEMORY
         ):
@@ -103,5 +108,7 @@ def _offer(pool: str, gang: list[_Fit], model: str | None, want: ResourceSpec) -
 
 
 def _describe(survey: Survey, want: ResourceSpec) -> str:
+    if survey.docker_trouble:
+        return survey.docker_trouble
     size = f"{survey.cpus} CPUs, {survey.memory:.0f} GB"
     return f"{size}, {survey.gpu_trouble or gpus.summary(survey.gpus)}" if want.accelerator else size

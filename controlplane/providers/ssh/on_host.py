@@ -158,7 +158,15 @@ def own_address() -> str:
     return os.environ.get("SSH_CONNECTION", "- - " + socket.gethostname()).split()[2]
 
 
-def survey(with_gpus: bool) -> Any:
+def docker_trouble(engine_source: str, with_gpus: bool) -> str | None:
+    """The source is that of `agent/container/engine.py`."""
+    engine: dict[str, Any] = {"__name__": "engine"}
+    exec(engine_source, engine)
+    trouble: str | None = engine["trouble"](os.environ, with_gpus)
+    return trouble
+
+
+def survey(with_gpus: bool, engine_source: str | None = None) -> Any:
     if not shutil.which("bash"):
         raise Refusal("it has no bash")
     if not os.access(root().parent, os.W_OK | os.X_OK):
@@ -189,6 +197,7 @@ def survey(with_gpus: bool) -> Any:
         "free_disk": shutil.disk_usage(root().parent).free / 2**30,
         "gpus": gpus,
         "gpu_trouble": trouble,
+        "docker_trouble": engine_source and docker_trouble(engine_source, with_gpus),
         "load": sum(record["machine"] == machine() for record in records()),
     }
 

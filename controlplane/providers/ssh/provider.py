@@ -49,7 +49,8 @@ class SshProvider:
             raise Unsuitable(why)
         found, reasons, silent = list[Offer](), [], list[ProviderError]()
         chosen = pools.chosen(ask.settings, ask.want.region)
-        for pool, outcomes in _survey(chosen, with_gpus=bool(ask.want.accelerator)).items():
+        asked = _survey(chosen, with_gpus=bool(ask.want.accelerator), with_docker=bool(ask.want.image_id))
+        for pool, outcomes in asked.items():
             surveys = {name: survey for name, survey in outcomes.items() if isinstance(survey, Survey)}
             silent += failures(outcomes.values()) if len(outcomes) >= ask.num_nodes else []
             try:
@@ -101,9 +102,9 @@ class SshProvider:
         return stock, warnings
 
 
-def _survey(chosen: pools.Pools, *, with_gpus: bool) -> Surveys:
+def _survey(chosen: pools.Pools, *, with_gpus: bool, with_docker: bool = False) -> Surveys:
     hosts = [host for members in chosen.values() for host in members.values()]
-    outcomes = iter(each(lambda host: host.survey(with_gpus=with_gpus), hosts))
+    outcomes = iter(each(lambda host: host.survey(with_gpus=with_gpus, with_docker=with_docker), hosts))
     return {pool: {name: next(outcomes) for name in members} for pool, members in chosen.items()}
 
 
