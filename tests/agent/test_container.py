@@ -86,6 +86,7 @@ def test_a_cancel_ends_that_job_alone_across_a_restart_of_the_agent(start, docke
     assert sleepers(docker) == ["1001"]
 
 
+@pytest.mark.thorough
 def test_a_notice_gives_a_job_time_to_save(start):
     node = start()
     job = node.plane.submit(f"trap 'sleep 1; echo saved; exit' TERM; {GOING}", recoverable=True)

@@ -18,6 +18,7 @@ APT = '#!/bin/sh\ncase $* in *"install "*docker.io) install /srv/docker /usr/bin
 AWS = '#!/bin/sh\n[ "$*" = "ecr get-login-password --region eu-west-1" ] && echo by-the-role\n'
 
 
+@pytest.mark.thorough
 def test_docker_is_installed_and_ecr_is_entered_by_the_machines_role(laptop):
     laptop.plane.container = Container(image=f"{ECR}/train:1")
     files = {"/srv/docker": DOCKER, "/srv/apt-get": APT, "/srv/aws": AWS}
