@@ -10,6 +10,7 @@ import contextlib
 import json
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Iterator
 
@@ -20,7 +21,7 @@ from .mount import Mount
 class Cache:
     def __init__(self, mount: Mount) -> None:
         self._top = mount.directory / "cache"
-        self._path = mount.lease().grant.get("path", "").strip("/")
+        self._path: str = mount.lease().grant.get("path", "").strip("/")
 
     def content(self, name: str) -> Path:
         return self._root("vfs") / name
@@ -32,6 +33,13 @@ class Cache:
             return False
         except ValueError:  # it is being written
             return self.content(name).exists()
+
+    def written_at(self, name: str) -> float:
+        """By a process. The content's own time also changes when rclone fetches the rest of a changed file."""
+        with contextlib.suppress(OSError, ValueError):
+            stamp = json.loads((self._root("vfsMeta") / name).read_bytes())["ModTime"]
+            return datetime.fromisoformat(re.sub(r"\.\d+", "", stamp).replace("Z", "+00:00")).timestamp()
+        return 0
 
     def dirty(self) -> Iterator[tuple[str, os.stat_result]]:
         root = self._root("vfsMeta")

@@ -86,7 +86,6 @@ def start(mount: Mount, rclone: tools.Rclone, check: Callable[[], None]) -> None
     ]
     stop(mount)
     mount.point.mkdir(exist_ok=True)
-    mount.held.unlink(missing_ok=True)
     lease.copy_to(STARTED)
     lock_file = mount.directory / mountpoints.LOCK
     lock_file.unlink(missing_ok=True)  # a child of the last rclone may still hold it

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import contextlib
+import functools
 import time
 from typing import Callable
 
@@ -11,18 +12,14 @@ from ..run import Run
 from ..script import Verdict
 from . import daemon, open_files, strays, torn
 from .cache import Cache
-from .journal import Journal
+from .journal import TRIES, Journal
 from .mount import Mount, listed
 
 PATIENCE = 600.0  # seconds after a cancel; and for uploads that fail or make no headway
-REFUSED_TRIES = 3
 QUIET_SECONDS = 3.0  # of waiting, before the job's log says so
 NOTICE_SPARED = 1.0  # seconds, to report how the run ended
 CLOCK_SLACK = 0.05  # file times lag the clock by up to a tick
 HEADWAY = 1024 * 1024  # bytes
-REFUSAL = re.compile(
-    r"(?i)(status ?code:?|error|response) 40[0134]\b|AccessDenied|NoSuchBucket|AuthorizationFail|quota"
-)
 
 
 class _OutOfTime(Exception):
@@ -56,7 +53,7 @@ def drain(mount: Mount, since: float, check: Callable[[], None], tell: Callable[
         sizes = {
             name: found.st_size
             for name, found in cache.dirty()
-            if found.st_ctime >= since - CLOCK_SLACK and not began < found.st_mtime <= time.time()
+            if found.st_ctime >= since - CLOCK_SLACK and not began < cache.written_at(name) <= time.time()
         }
         still_open = sizes.keys() & open_files.held(open_files.everyone(), mount.point) if sizes else set()
         waiting = sizes.keys() - still_open
@@ -88,14 +85,14 @@ def _flush(run: Run) -> str | None:
             give_up_at = min(give_up_at, now if record.ending == "lost" else now + PATIENCE)
         if record.ending and run.notice.at is not None:
             give_up_at = min(give_up_at, run.notice.at - NOTICE_SPARED)
-        if now >= give_up_at or (held and record.ending == "cancelled" and mount.held.read_text()):
+        if now >= give_up_at or (record.ending == "cancelled" and mount.refused.exists()):
             raise _OutOfTime
 
     problems = []
     for mount in listed(run.node):
         try:
             if mount.uploads:
-                drain(mount, run.record.assigned_at, lambda mount=mount: check(mount), run.tell)  # type: ignore[misc]
+                drain(mount, run.record.assigned_at, functools.partial(check, mount), run.tell)
         except _OutOfTime:
             problems.append(f"Some files in {mount.destination} had not reached {mount.source} when the job was ended.")
         except (MountError, OSError) as error:
@@ -103,7 +100,8 @@ def _flush(run: Run) -> str | None:
     run.note_waiting(False)
     for problem in problems:
         run.tell(problem)
-        (run.directory / "flush.failed").touch()
+        with contextlib.suppress(OSError):
+            (run.directory / "flush.failed").touch()
     return problems[0] if problems else None
 
 
@@ -122,13 +120,12 @@ class _Watch:
         self._journal.read()
         failing = {name: each for name, each in self._journal.failures.items() if name in waiting}
         moved = open_files.bytes_moved(daemon.pid(mount) or 0)
-        sending = abs(moved - self._moved) > HEADWAY and all(each.tries < REFUSED_TRIES for each in failing.values())
+        sending = abs(moved - self._moved) > HEADWAY and all(each.tries < TRIES for each in failing.values())
         if len(waiting) != self._count or sending or mount.held.exists():
             self._count, self._moved, self._headway_at = len(waiting), moved, now
         stalled = now > self._headway_at + PATIENCE
         for name, failure in failing.items():
-            refused = failure.tries >= REFUSED_TRIES and failure != self._known.get(name)
-            if stalled or (refused and REFUSAL.search(failure.cause)):
+            if stalled or (failure.is_refusal and failure != self._known.get(name) and not mount.held.exists()):
                 raise MountError(f"{name}: {mount.lease().scrub(failure.cause)}")
         if stalled:
             cause = "nothing has been sent" if daemon.is_up(mount) else "the bucket has not been mounted"

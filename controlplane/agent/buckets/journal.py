@@ -14,12 +14,18 @@ from typing import NamedTuple
 
 FAILED = re.compile(r"vfs cache: failed to upload try #(\d+), will retry in \S+ (.*)", re.DOTALL)
 RENAMED = re.compile(r'vfs cache: renamed in cache to (".*")')
+REFUSAL = re.compile(r"(?i)(status ?code:?|error|response) 40[0134]\b|AccessDenied|NoSuchBucket|QuotaExceeded")
+TRIES = 3  # before a failure is believed
 MENDED = "skyless: moved after its directory"
 
 
 class Failure(NamedTuple):
     tries: int
     cause: str
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.tries >= TRIES and bool(REFUSAL.search(self.cause))
 
 
 class Journal:

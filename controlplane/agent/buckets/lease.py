@@ -117,7 +117,7 @@ class Lease:
         if identity:
             return {**env, "HOME": str(node.home)}
         own = {"HOME": str(self.directory), "AWS_CONFIG_FILE": str(self.directory / "aws.conf")}
-        return {**env, **own, "AWS_EC2_METADATA_DISABLED": "true"}
+        return {**env, **own, "AWS_EC2_METADATA_DISABLED": "true", "GOOGLE_APPLICATION_CREDENTIALS": os.devnull}
 
     def scrub(self, message: str) -> str:
         """Makes what rclone said fit for a job's log."""

@@ -41,6 +41,7 @@ class Mount:
         self.directory = self.top / (mountpoints.of_this_host() if self.on_file_server else mountpoints.OWN)
         self.log = self.directory / "rclone.log"
         self.held = self.directory / "held"
+        self.refused = self.directory / "refused"  # it is held, and the control plane will not change that
 
     @classmethod
     def of(cls, node: Node, bucket: dict[str, Any], grant: Grant, direct: bool) -> Mount:

@@ -116,9 +116,9 @@ class Provision:
 
     def _start(self, mount: Mount, grant: Grant) -> None:
         node = self._node
-        mount.directory.mkdir(0o700, parents=True, exist_ok=True)
-        with locked(mount.directory / "renewing", self._check):
-            mount.lease().keep(grant)
+        mount.directory.mkdir(parents=True, exist_ok=True)
+        mount.directory.chmod(0o700)
+        self._keep(mount, grant)
         with locked(mount.directory, self._check):
             # The keeper sees to credentials that expire, at a better moment.
             if daemon.is_up(mount) and (
@@ -126,9 +126,15 @@ class Provision:
             ):
                 return
             tools.provide_fuse(node, self._check)
-            rclone = tools.provide_rclone(node, self._check, self._run.tell)
+            rclone = tools.provide_rclone(node, self._check, self._run.tell, writes=mount.uploads)
+            if time.time() >= mount.lease().renew_at:  # installing may have taken long
+                self._keep(mount, grants.obtain(self._run, self._link, mount.record, self._env))
             daemon.probe(mount, rclone, self._check)
             daemon.start(mount, rclone, self._check)
+
+    def _keep(self, mount: Mount, grant: Grant) -> None:
+        with locked(mount.directory / "renewing", self._check):
+            mount.lease().keep(grant)
 
     def _restore(self, mount: Mount) -> None:
         """The keeper would get to it too, but the job must not start first."""

@@ -50,6 +50,7 @@ class Tender:
         self._refusal: tuple[float, str] | None = None  # since when the control plane has renewed nothing, and why
         self._asked = (0.0, 0)  # when, and at which of the link's recoveries
         self._told: set[Run] = set()
+        self._told_why = ""
         self._paused = mount.node.state / f"paused-for-{mount.record['id']}"
         self._resume_jobs()  # if the last agent was killed while it had them suspended
         for step in (self._renew, self._watch, self._repair):
@@ -97,7 +98,8 @@ class Tender:
         mount, journal, now = self.mount, self._journal, time.time()
         journal.read()
         cache = Cache(mount)
-        self.uploading = bool(journal.strays) or any(map(cache.is_dirty, journal.queued))
+        refused = {name for name, failure in journal.failures.items() if failure.is_refusal and not mount.held.exists()}
+        self.uploading = bool(journal.strays) or any(map(cache.is_dirty, journal.queued - refused))
         if not self.uploading and journal.offset > LARGEST_LOG:
             os.truncate(mount.log, 0)
         lease, refusal, was_held = daemon.lease_in_use(mount), self._refusal, mount.held.exists()
@@ -106,19 +108,22 @@ class Tender:
         hold = hold and not (refusal and now > refusal[0] + LONGEST_REFUSAL)
         going = [run for run in self._runs.open() if not run.record.ended]
         if hold:
-            mount.held.write_text("refused" if refusal and now > refusal[0] + ASK_EVERY else "")
+            mount.held.touch()
+            if refusal and refusal[1]:
+                mount.refused.touch()
             # A process that waits for a suspended rclone may not die, even of SIGKILL.
             ending = any(run.cancelled or (run.record.outcome and run.record.ended_at is None) for run in going)
             daemon.send(mount, signal.SIGCONT if ending else signal.SIGSTOP)
             why = f" ({refusal[1].rstrip('.')})" if refusal and refusal[1] else ""
-            for run in set(going) - self._told:
+            for run in set(going) - (self._told if why in ("", self._told_why) else set()):
                 run.tell(
                     f"The credentials for {mount.source} are running out, and the control plane has not renewed "
                     f"them{why}. Whatever uses {mount.destination} waits until it does."
                 )
-            self._told = set(going)
+            self._told, self._told_why = set(going), why or self._told_why
         elif was_held or self._told:
             daemon.send(mount, signal.SIGCONT)
+            mount.refused.unlink(missing_ok=True)
             mount.held.unlink(missing_ok=True)
             for run in self._told.intersection(going) if now < lease.wanes_at else ():
                 run.tell(f"The credentials for {mount.source} are renewed.")
@@ -126,7 +131,7 @@ class Tender:
 
     def _repair(self) -> None:
         mount = self.mount
-        if time.time() >= mount.lease().lapses_at or not mount.lease().grant:
+        if time.time() >= mount.lease().wanes_at or not mount.lease().grant:
             return
         if not daemon.is_up(mount) or self._is_due_for_replacement():
             with locked(mount.directory, self._check):

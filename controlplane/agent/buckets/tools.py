@@ -18,6 +18,7 @@ from ..node import NODE_MARKER, Node
 from . import commands, release
 
 OLDEST = (1, 60)  # Debian 12's and Ubuntu 24.04's
+SOUND = (1, 67)  # an older one loses track of a renamed directory's files until they are uploaded
 DEVICE = "/dev/fuse"
 HELPERS = ("fusermount3", "fusermount")
 FUSE_CONF = Path("/etc/fuse.conf")
@@ -42,18 +43,17 @@ def path(node: Node) -> str:
 
 
 def find_rclone(node: Node) -> Rclone | None:
-    for directory in dict.fromkeys([str(folder(node)), *node.env["PATH"].split(":")]):
-        if program := shutil.which("rclone", path=directory):
-            with contextlib.suppress(OSError):
-                said = commands.call([program, "version"], {"HOME": str(node.state)}, node.state, seconds=60).output
-                if (found := re.match(rb"rclone v(\d+)\.(\d+)", said)) and (int(found[1]), int(found[2])) >= OLDEST:
-                    return Rclone(program, (int(found[1]), int(found[2])))
-    return None
+    """The newest that will do."""
+    folders = [str(folder(node)), *node.env["PATH"].split(":")]
+    programs = {os.path.realpath(each) for each in (shutil.which("rclone", path=path) for path in folders) if each}
+    found = [Rclone(program, _version(node, program)) for program in sorted(programs)]
+    return max((each for each in found if each.version >= OLDEST), key=lambda each: each.version, default=None)
 
 
-def provide_rclone(node: Node, check: Callable[[], None], tell: Callable[[str], None]) -> Rclone:
+def provide_rclone(node: Node, check: Callable[[], None], tell: Callable[[str], None], writes: bool = False) -> Rclone:
     with locked(folder(node), check):
-        if found := find_rclone(node):
+        found = find_rclone(node)
+        if found and (found.version >= SOUND or not writes):
             return found
         tell("Installing rclone.")
         try:
@@ -61,11 +61,29 @@ def provide_rclone(node: Node, check: Callable[[], None], tell: Callable[[str], 
             problems = ["the download does not run here"]
         except MountError as error:
             problems = [f"it could not be downloaded ({error})"]
-            if node.own_system:
+            if node.own_system and not found:
                 problems.append(_install(node, "rclone", check) or "the system's package is too old")
-        if found := find_rclone(node):
-            return found
-    raise MountError(f"this node has no rclone {OLDEST[0]}.{OLDEST[1]} or later on its PATH: {'; '.join(problems)}")
+        found = find_rclone(node)
+    if found is None:
+        raise MountError(f"this node has no rclone {_spelled(OLDEST)} or later on its PATH: {'; '.join(problems)}")
+    if writes and found.version < SOUND:
+        tell(
+            f"With rclone {_spelled(found.version)}, the files of a directory that has just been renamed may read as "
+            f"empty. {_spelled(SOUND)} or later is better, and {problems[0]}."
+        )
+    return found
+
+
+def _version(node: Node, program: str) -> tuple[int, int]:
+    with contextlib.suppress(OSError):
+        said = commands.call([program, "version"], {"HOME": str(node.state)}, node.state, seconds=60).output
+        if found := re.match(rb"rclone v(\d+)\.(\d+)", said):
+            return int(found[1]), int(found[2])
+    return 0, 0
+
+
+def _spelled(version: tuple[int, int]) -> str:
+    return f"{version[0]}.{version[1]}"
 
 
 def has_fuse(node: Node) -> bool:
