@@ -30,6 +30,7 @@ from contextlib import suppress
 
 PROGRAM = [sys.executable, "-P", os.path.abspath(__file__)]
 PLANE = [sys.executable, "-P", "-m", "controlplane.hosting.local"]
+HELPERS = [[*PLANE[:-1], f"controlplane.hosting.{name}"] for name in ("aws", "sim")]  # that commands talk to by pipe
 LATE = "# This may run after the imports.\n"  # begins a sitecustomize.py that is no bar to forking
 READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "TMPDIR", "POWERTOOLS_")
 
@@ -37,6 +38,17 @@ READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "TMPDIR", "POWERTOOLS_")
 PLANE_IMPORTS = ("controlplane.hosting.local.boot", "controlplane.functions.worker", "cryptography.x509", "jsonata")
 PLANE_PROVIDERS = ("aws", "gcp", "kubernetes", "slurm", "ssh")
 PLANE_SERVICES = ("cloudformation", "dynamodb", "lambda", "s3", "sqs", "ssm", "stepfunctions")
+HELPER_IMPORTS = ("controlplane.hosting.aws.deploy", "controlplane.hosting.aws.destroy")
+
+# Stands in a helper's place as the command's child: it hands its pipes to a fork, and ends when that does.
+GO_BETWEEN = """
+import socket, sys
+with socket.socket(socket.AF_UNIX) as parent:
+    parent.connect(sys.argv[1])
+    socket.send_fds(parent, [b"-"], [0, 1, 2])
+    parent.sendall(sys.argv[2].encode())
+    sys.exit(int(parent.makefile().readlines()[1]))
+"""
 
 
 def _at_start(env):
@@ -115,13 +127,12 @@ class Fork:
     """A child of the parent that listens at `path`, with as much of `Popen` as its callers use."""
 
     def __init__(self, path, command, cwd, env, streams, new_session=False):
-        order = [list(map(str, command)), str(cwd), {name: os.fspath(env[name]) for name in env}, new_session]
         self.returncode = None
         try:
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.connect(path)
                 socket.send_fds(connection, [b"\n"], streams)
-                connection.sendall(json.dumps(order).encode() + b"\n")
+                connection.sendall(_order(command, cwd, env, new_session).encode())
                 self._news = connection.makefile()
             self.pid = int(self._news.readline())
         except (OSError, ValueError) as error:
@@ -131,6 +142,11 @@ class Fork:
     def wait(self):
         with self._news:
             self.returncode = int(self._news.readline())
+
+
+def _order(command, cwd, env, new_session):
+    env = {name: os.fspath(value) for name, value in env.items()}
+    return json.dumps([list(map(str, command)), str(cwd), env, new_session]) + "\n"
 
 
 def _feed(pipe, data):
@@ -215,6 +231,14 @@ def _build_validators(model):
         _build_validators(each)
 
 
+def _write_to_pipes():
+    for name in ("stdout", "stderr"):  # these took their descriptors for files, which have a position
+        old = getattr(sys, name)
+        new = open(old.fileno(), "w", encoding=old.encoding, errors=old.errors, closefd=False)  # noqa: SIM115
+        new.reconfigure(line_buffering=old.line_buffering)
+        setattr(sys, name, new)
+
+
 def _commands(listener, folder):
     import skyless
 
@@ -232,20 +256,22 @@ def _commands(listener, folder):
                     f"{folder}/plane", args, options["cwd"], options["env"], streams, options["start_new_session"]
                 )
 
+        def __init__(self, args, *more, **options):
+            if isinstance(args, list) and args[: len(PLANE)] in HELPERS and options.keys().isdisjoint(["cwd", "env"]):
+                order = _order(args, os.getcwd(), os.environ, False)
+                args = [sys.executable, "-I", "-S", "-c", GO_BETWEEN, f"{folder}/plane", order]
+            super().__init__(args, *more, **options)
+
     subprocess.Popen = Popen
     sys.argv = _serve(listener)
-    for name in ("stdout", "stderr"):  # these took their descriptors for files, which have a position
-        old = getattr(sys, name)
-        new = open(old.fileno(), "w", encoding=old.encoding, errors=old.errors, closefd=False)  # noqa: SIM115
-        new.reconfigure(line_buffering=old.line_buffering)
-        setattr(sys, name, new)
+    _write_to_pipes()
     sys.exit(skyless.commands.main.main())
 
 
 def _planes(listener, folder):
     import botocore.loaders
 
-    for module in (*PLANE_IMPORTS, *(f"controlplane.providers.{name}" for name in PLANE_PROVIDERS)):
+    for module in (*PLANE_IMPORTS, *HELPER_IMPORTS, *(f"controlplane.providers.{name}" for name in PLANE_PROVIDERS)):
         importlib.import_module(module)
     assert "ministack.app" not in sys.modules
     read = functools.cache(botocore.loaders.JSONFileLoader().load_file)
@@ -255,8 +281,11 @@ def _planes(listener, folder):
     for service in PLANE_SERVICES:
         for part in ("service-2", "endpoint-rule-set-1"):
             loader.load_service_model(service, part)
-    sys.argv[1:] = _serve(listener)[len(PLANE) :]
-    runpy.run_module(PLANE[-1], run_name="__main__", alter_sys=True)
+    command = _serve(listener)
+    module, *sys.argv[1:] = command[len(PLANE) - 1 :]
+    if module != PLANE[-1]:
+        _write_to_pipes()
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":
