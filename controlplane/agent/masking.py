@@ -1,6 +1,6 @@
 """Replaces the values of secrets in a job's output, however it is cut into writes.
 
-The agent remembers, in memory, every secret that its node was given: `setup` may save one that a later job prints.
+The agent remembers, in memory, the latest secrets that its node was given: `setup` may save one that a later job prints.
 The runner imports this file, so it imports nothing.
 """
 
@@ -9,27 +9,29 @@ from __future__ import annotations
 MASK = b"***"
 SHORTEST = 8  # bytes. A shorter value, such as "true", would be found all over an ordinary log
 HARMLESS = 3  # bytes of a value's start that may be shown, so that a prompt which happens to end in them is not late
-REMEMBERED_BYTES = 128 * 1024  # twice what one task may have
+REMEMBERED = 200  # values and lines of earlier jobs. Each is one more search of all output
 
 _known: dict[bytes, None] = {}  # the latest last. It is replaced and never changed, so that any thread may read it
 
 
 def remember(secrets: list[str]) -> None:
-    """For one thread alone. Each line counts by itself too, since tools indent lines and change their endings."""
+    """For one thread alone."""
     global _known
+    new = _parts(secrets)
+    earlier = [part for part in _known if part not in new]
+    _known = {**dict.fromkeys(earlier[-REMEMBERED:]), **new}
+
+
+def known(own: list[str] | None = None) -> list[bytes]:
+    """With a job's `own` secrets, which other jobs' may have crowded out."""
+    return list({**_known, **_parts(own or [])})
+
+
+def _parts(secrets: list[str]) -> dict[bytes, None]:
+    """Each line counts by itself too, since tools indent lines and change their endings."""
     values = [secret.encode(errors="surrogatepass").strip() for secret in secrets]
     parts = [part.strip() for value in values for part in (value, *value.splitlines())]
-    new = dict.fromkeys(part for part in parts if len(part) >= SHORTEST)
-    kept, room = [], REMEMBERED_BYTES
-    for part in reversed(_known):
-        if part not in new and room >= len(part):
-            kept.append(part)
-            room -= len(part)
-    _known = {**dict.fromkeys(reversed(kept)), **new}
-
-
-def known() -> list[bytes]:
-    return list(_known)
+    return dict.fromkeys(part for part in parts if len(part) >= SHORTEST)
 
 
 def hide(text: str) -> str:

@@ -89,6 +89,9 @@ class Stage:
 
     def start(self, command: Command) -> None:
         run = self._run
+        orders = run.orders or {}
+        envs = set(orders.get("env_names", ()))
+        secrets = [value for name, value in orders.get("secrets", {}).items() if name not in envs]
         package = __name__.rpartition(".")[0]
         root = os.path.abspath(__file__)
         for _ in __name__.split("."):
@@ -109,7 +112,7 @@ class Stage:
         threading.Thread(target=runner.wait, daemon=True).start()
         assert runner.stdin is not None
         with contextlib.suppress(BrokenPipeError), runner.stdin:
-            runner.stdin.write(marshal.dumps((tuple(command), masking.known())))
+            runner.stdin.write(marshal.dumps((tuple(command), masking.known(secrets))))
 
     def _words(self) -> list[str] | None:
         try:

@@ -35,10 +35,11 @@ def test_only_what_may_begin_a_value_is_held_back():
 
 def test_the_latest_secrets_are_remembered_within_a_bound(monkeypatch):
     monkeypatch.setattr(masking, "_known", {})
-    monkeypatch.setattr(masking, "REMEMBERED_BYTES", 20)
+    monkeypatch.setattr(masking, "REMEMBERED", 1)
     for value in ("first-value", "later-value", "short", "final-value"):
         masking.remember([value])
     assert masking.known() == [b"later-value", b"final-value"]
+    assert b"first-value" in masking.known(["first-value"])
     assert masking.SHORTEST == SHORTEST_MASKED
 
 
