@@ -1,6 +1,6 @@
 """Replaces the values of secrets in a job's output, however it is cut into writes.
 
-The agent remembers, in memory, the latest secrets that its node was given: `setup` may save one that a later job prints.
+The agent remembers, in memory, the latest secrets of its node: `setup` may save one that a later job prints.
 The runner imports this file, so it imports nothing.
 """
 

@@ -8,6 +8,7 @@ import secrets
 import stat
 
 import psutil
+import pytest
 import requests
 
 from controlplane.hosting.local import deployment
@@ -145,6 +146,7 @@ def test_no_secret_env_or_registry_password_is_stored_logged_or_answered(home):
     assert any(place.startswith("history") for place in holding(afterwards, cluster_id))
 
 
+@pytest.mark.thorough
 def test_a_value_comes_from_a_pipe_a_file_or_the_shell_and_never_from_the_command_line(home):
     home.write("key.pem", "first line\nsecond line\n")
     home.run("secrets", "set", "A", input="from a pipe\r\n")
