@@ -116,8 +116,7 @@ def _prepare(run: Run, body: dict[str, Any], downloads: Downloads, link: Link) -
     if body.get("buckets") or run.node.mounted.exists():
         from .buckets.provide import Provision
 
-        orders = _orders(run)
-        buckets = Provision(run, link, body, {**body["envs"], **orders.get("envs", {}), **orders.get("secrets", {})})
+        buckets = Provision(run, link, body, {**body["envs"], **_orders(run).get("secrets", {})})
     spared = buckets.make_way() if buckets else []
     if body.get("checkout"):
         from .checkout import check_out
