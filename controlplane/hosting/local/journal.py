@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from controlplane.hosting.local.exchange import App, Reply, Request, call
-from controlplane.hosting.local.recent import Recent
 from controlplane.hosting.local.state import replace_file
 from controlplane.telemetry import logger
 from skyless.spec.errors import SkylessError
@@ -30,7 +29,6 @@ class Journal:
         self._app, self._path = app, path
         self._file: IO[bytes] | None = None
         self._table = ""
-        self.recent = Recent("")
         self.writes = 0
         self._lines = self._compact_at = 0
         self._opened = asyncio.Event()
@@ -40,7 +38,7 @@ class Journal:
 
     async def open(self, table: str) -> None:
         """Fill the newly made table from the journal. Requests wait until this is done."""
-        self._table, self.recent = table, Recent(table)
+        self._table = table
         if not self._path.exists():
             self._rewrite([])
         header, *lines, torn = self._path.read_bytes().split(b"\n") if self._path.stat().st_size else (b"", b"")
@@ -65,12 +63,8 @@ class Journal:
         operation = request.headers["x-amz-target"].rpartition(".")[2]
         await self._opened.wait()
         async with self._lock:
-            if is_write := _WRITES.fullmatch(operation):
-                self.recent.forget(request.body)
             reply = await call(self._app, request)
-            if reply.status == 200 and operation == "BatchGetItem":
-                self.recent.note(request.body, reply.body)
-            elif reply.status == 200 and is_write:
+            if reply.status == 200 and _WRITES.fullmatch(operation):
                 await asyncio.to_thread(self._append, _line(operation, json.loads(request.body)))
                 if self._lines >= self._compact_at:
                     await self._compact()

@@ -6,7 +6,7 @@ from typing import Any
 from botocore.awsrequest import AWSResponse
 from botocore.parsers import create_parser
 
-from controlplane.hosting.local.exchange import Reply, Request
+from controlplane.hosting.local.exchange import Request
 from controlplane.hosting.local.journal import Journal
 
 TIMEOUT_SECONDS = 60
@@ -16,15 +16,10 @@ def install(client: Any, journal: Journal) -> None:
     """Call it on the journal's loop. botocore takes a `before-call` handler's answer, and sends nothing."""
     loop = asyncio.get_running_loop()
 
-    def ask(operation: str, params: dict[str, Any]) -> Reply:
-        if operation == "BatchGetItem" and (known := journal.recent.answer(params["body"])):
-            return Reply(200, known)
+    def answer(model: Any, params: dict[str, Any], **_: object) -> tuple[AWSResponse, dict[str, Any]]:
         headers = {name.lower(): value for name, value in params["headers"].items()}
         request = Request("POST", "/", headers=headers, body=params["body"])
-        return asyncio.run_coroutine_threadsafe(journal.serve(request), loop).result(TIMEOUT_SECONDS)
-
-    def answer(model: Any, params: dict[str, Any], **_: object) -> tuple[AWSResponse, dict[str, Any]]:
-        reply = ask(model.name, params)
+        reply = asyncio.run_coroutine_threadsafe(journal.serve(request), loop).result(TIMEOUT_SECONDS)
         received = {"status_code": reply.status, "headers": {}, "body": reply.body}
         parser = create_parser("json")
         parsed = parser.parse(received, model.output_shape)
