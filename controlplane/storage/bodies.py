@@ -6,9 +6,9 @@ assignment. A body whose key has no suffix has no such companion: it has no envs
 
 import json
 from functools import lru_cache
+from typing import Protocol
 
 from controlplane.store import blobs, vault
-from controlplane.teams.tokens import Caller
 from skyless.spec.errors import InvalidInputError
 from skyless.spec.wire.node import JobBody
 
@@ -16,6 +16,14 @@ MAX_ENV_BYTES = 4 * 2**20  # as `weight` counts. Linux starts no process with mo
 MAX_HOOK_ENV_BYTES = 512 * 1024  # these go with every answer to a node
 _LARGEST = 64 * 2**20
 _BODY, _ENVS = ".body", ".envs"
+
+
+class Caller(Protocol):
+    @property
+    def user(self) -> str: ...
+
+    @property
+    def workspace(self) -> str: ...
 
 
 def put(caller: Caller, text: str, suffix: str = "") -> str:
