@@ -1,9 +1,9 @@
 """The release, and the level of the HTTP API that it speaks."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 # Raised when a client comes to need something that older control planes lack.
-API_LEVEL = 1
+API_LEVEL = 2
 # The oldest level that this control plane still serves.
 OLDEST_API_LEVEL = 1
 API_LEVEL_HEADER = "Skyless-Api-Level"
