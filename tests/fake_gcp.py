@@ -58,6 +58,7 @@ class Machine:
     public_address: str | None
     status: str = "RUNNING"
     hidden: bool = False
+    attached: list = field(default_factory=list)  # the disks that it was given after it was made
 
     @property
     def index(self):
@@ -88,7 +89,7 @@ class Machine:
             "zone": f"{LINK}/{self.call.project}/zones/{self.call.zone}",
             "status": self.status,
             "labels": self.properties["labels"],
-            "disks": [{"type": "PERSISTENT"}, *[{"type": "SCRATCH"}] * self.has_local_ssds],
+            "disks": [{"type": "PERSISTENT"}, *[{"type": "SCRATCH"}] * self.has_local_ssds, *self.attached],
             "networkInterfaces": [card | {"networkIP": self.private_address, "accessConfigs": access}],
         }
 
@@ -331,7 +332,7 @@ class FakeGcp:
 
     def _check_instances(self, call):
         asked, names = call.body["instanceProperties"], call.body["perInstanceProperties"]
-        kind, scheduling, (disk,) = asked["machineType"], asked.get("scheduling", {}), asked["disks"]
+        kind, scheduling, (disk, *others) = asked["machineType"], asked.get("scheduling", {}), asked["disks"]
         (card,), source, gpus = asked["networkInterfaces"], disk["initializeParams"], asked.get("guestAccelerators", [])
         spot = scheduling.get("provisioningModel") == "SPOT"
         image = next((each for each in self.images.values() if each["selfLink"] == source["sourceImage"]), None)
@@ -345,6 +346,7 @@ class FakeGcp:
             "labels are lower case": all(re.fullmatch(LABEL, each) and each == each.lower() for each in labels),
             "types are bare names": "/" not in kind + source["diskType"] + str(gpus),
             "the machine takes the disk type": source["diskType"] in disk_types,
+            "and its other disks' types": all(each["initializeParams"]["diskType"] in disk_types for each in others),
             "the image exists, and fits the disk": image and image["diskSizeGb"] <= int(source["diskSizeGb"]),
             "the subnet is in the region": subnet.get("region", "").endswith(f"/{call.region}"),
             "the subnet is in the network": subnet.get("network") == card["network"],
@@ -364,7 +366,10 @@ class FakeGcp:
             _need(self.machines, machine.id, "RESOURCE_NOT_FOUND").status = status
             if status is None:
                 del self.machines[machine.id]
-                require(machine.properties["disks"][0]["autoDelete"], "the disk would be left behind")
+                require(all(disk["autoDelete"] for disk in machine.properties["disks"]), "a disk would be left behind")
+                for disk in machine.attached:
+                    require(not disk.get("autoDelete"), "a volume would go with its instance")
+                    self.loose_disks[disk["source"].rpartition("/")[2]]["users"] = []
             self.on_change()
 
         return switch
@@ -392,7 +397,37 @@ class FakeGcp:
     def _Disks_aggregated_list(self, call):
         return self._Disks_list(call, "disks")
 
+    def _Disks_get(self, call):
+        here = {name: disk for name, disk in self.loose_disks.items() if disk["zone"].endswith(f"/{call.zone}")}
+        return dict(_need(here, call.parameters["disk"]))
+
+    def _Disks_insert(self, call):
+        disk, name, zone = call.body, call.body["name"], f"{LINK}/{call.project}/zones/{call.zone}"
+        require(re.fullmatch(NAME, name), "a name is RFC 1035's")
+        require(all(re.fullmatch(LABEL, "=".join(each)) for each in disk["labels"].items()), "labels are lower case")
+        require(f"/zones/{call.zone}/diskTypes/" in disk["type"], "a disk's type is a URL in its zone")
+        if name in self.loose_disks:
+            raise Refusal("alreadyExists", f"The resource '{name}' already exists")
+        made = disk | {"zone": zone, "selfLink": f"{zone}/disks/{name}", "status": "READY"}
+        return lambda: self.loose_disks.setdefault(name, made)
+
+    def _Instances_attach_disk(self, call):
+        machine = _need(self.machines, call.parameters["instance"])
+        disk = _need({each.get("selfLink"): each for each in self.loose_disks.values()}, call.body["source"])
+        require(disk["zone"] == machine.describe()["zone"], "a disk is attached in its own zone")
+        require(re.fullmatch(NAME, call.body["deviceName"]), "a device's name is RFC 1035's")
+        if disk.get("users"):
+            raise Refusal("resourceInUseByAnotherResource", "The disk resource is already being used")
+
+        def attach():
+            disk["users"] = [f"{disk['zone']}/instances/{machine.id}"]
+            machine.attached.append(call.body)
+
+        return attach
+
     def _Disks_delete(self, call):
+        if self.loose_disks.get(call.parameters["disk"], {}).get("users"):
+            raise Refusal("resourceInUseByAnotherResource", "The disk resource is already being used")
         return lambda: self.loose_disks.pop(_need(self.loose_disks, call.parameters["disk"])["name"])
 
     def _Firewalls_list(self, call):

@@ -14,6 +14,8 @@ LOST = "lost"  # the call takes effect, and its reply never comes
 METHODS = {
     "Disks.aggregated_list": ("AggregatedListDisksRequest", "DiskAggregatedList"),
     "Disks.delete": ("DeleteDiskRequest", "Operation"),
+    "Disks.get": ("GetDiskRequest", "Disk"),
+    "Disks.insert": ("InsertDiskRequest", "Operation"),
     "Disks.list": ("ListDisksRequest", "DiskList"),
     "Firewalls.list": ("ListFirewallsRequest", "FirewallList"),
     **{f"Firewalls.{verb}": (f"{verb.title()}FirewallRequest", "Operation") for verb in ("insert", "patch", "delete")},
@@ -21,6 +23,7 @@ METHODS = {
     "Images.get": ("GetImageRequest", "Image"),
     "Images.get_from_family": ("GetFromFamilyImageRequest", "Image"),
     "Instances.aggregated_list": ("AggregatedListInstancesRequest", "InstanceAggregatedList"),
+    "Instances.attach_disk": ("AttachDiskInstanceRequest", "Operation"),
     "Instances.bulk_insert": ("BulkInsertInstanceRequest", "Operation"),
     "Instances.list": ("ListInstancesRequest", "InstanceList"),
     **{f"Instances.{v}": (f"{v.title()}InstanceRequest", "Operation") for v in ("delete", "resume", "start", "stop")},
