@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from controlplane.agent.buckets import mountpoints
+from controlplane.agent.buckets import mountpoints, open_files
 from controlplane.agent.processes import end_marked
 from controlplane.providers.loopback.disk import remove_tree
 from skyless.spec.wire.buckets import Grant
@@ -122,6 +122,17 @@ def test_a_mount_outlives_its_job_the_agent_and_a_reboot_and_keeps_what_it_had_c
     released.set()
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_file_that_stays_open_is_named_and_does_not_hold_up_the_job(site, s3, rig, hidden):
+    rig.kill()
+    rig.constants.update({"buckets.flush.UNQUEUED_SECONDS": 1, "buckets.open_files.everyone": "list"} if hidden else {})
+    rig.start()
+    bucket = s3.bucket()
+    log = site.run("exec 3> b/open; echo 1 >&3; echo 2 > b/closed; sleep 600 &", site.at("b", site.of_s3(bucket)))
+    assert ("b/open is still open" in log, s3.contents(bucket)) == (True, {"closed": b"2\n"})
+
+
 def test_uploaded_files_leave_a_mount_alone_unless_they_are_put_in_its_place(site, s3, rig):
     bucket = s3.bucket(theirs=b"")
     (rig.workdir / "data").mkdir(parents=True)
@@ -213,7 +224,7 @@ def test_a_job_waits_while_credentials_cannot_be_renewed_and_goes_on_with_new_on
     site.grants[mount.key] = "The login has expired."
     until(lambda: b"(The login has expired). Whatever uses b waits" in job.log)
     gate.open()
-    until(lambda: any(child.name() == "cat" for child in psutil.Process(script).children()))
+    until(lambda: any(open_files.waits_for_a_file(child.pid) for child in psutil.Process(script).children()))
     rig.kill()
     rig.start()
     rig.sync()

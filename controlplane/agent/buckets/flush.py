@@ -16,6 +16,7 @@ from .journal import TRIES, Journal
 from .mount import Mount, listed
 
 PATIENCE = 600.0  # seconds after a cancel; and for uploads that fail or make no headway
+UNQUEUED_SECONDS = 30.0
 QUIET_SECONDS = 3.0  # of waiting, before the job's log says so
 NOTICE_SPARED = 1.0  # seconds, to report how the run ended
 CLOCK_SLACK = 0.05  # file times lag the clock by up to a tick
@@ -56,10 +57,11 @@ def drain(mount: Mount, since: float, check: Callable[[], None], tell: Callable[
             if found.st_ctime >= since - CLOCK_SLACK and not began < cache.written_at(name) <= time.time()
         }
         still_open = sizes.keys() & open_files.held(open_files.everyone(), mount.point) if sizes else set()
+        still_open |= watch.never_queued(set(sizes))
         waiting = sizes.keys() - still_open
         if not waiting:
             break
-        look_again_at = time.monotonic() + 10
+        look_again_at = time.monotonic() + UNQUEUED_SECONDS / 3
         while (waiting := set(filter(cache.is_dirty, waiting))) and time.monotonic() < look_again_at:
             check()
             watch.judge(waiting)
@@ -114,6 +116,11 @@ class _Watch:
         self._known = dict(journal.failures)
         self._count = self._moved = 0
         self._headway_at = time.monotonic()
+
+    def never_queued(self, names: set[str]) -> set[str]:
+        """Those that an idle rclone leaves alone. They are open in a process that is hidden from us, as root's are."""
+        idle = time.monotonic() > self._headway_at + UNQUEUED_SECONDS and daemon.is_up(self._mount)
+        return names - self._journal.queued - self._journal.failures.keys() if idle else set()
 
     def judge(self, waiting: set[str]) -> None:
         mount, now = self._mount, time.monotonic()

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Callable, NamedTuple
 
+from ..container import wanted
 from ..guest import packages
 from ..manifest import MountError
 from ..mounts import locked
@@ -108,6 +109,8 @@ def provide_fuse(node: Node, check: Callable[[], None]) -> None:
             with contextlib.suppress(OSError, subprocess.SubprocessError):
                 append = ["sudo", "-n", "tee", "-a", str(FUSE_CONF)]
                 subprocess.run(append, input=b"\nuser_allow_other\n", capture_output=True, timeout=30, check=False)
+    if wanted.of(node) and not lets_others_in(node):
+        raise MountError(f"a container can use a mount only if {FUSE_CONF} has user_allow_other. Or use mode: COPY")
 
 
 def advice(node: Node) -> str:
@@ -117,8 +120,8 @@ def advice(node: Node) -> str:
 
 
 def lets_others_in(node: Node) -> bool:
-    """Whether `sudo` and containers may use a mount. On a shared machine nobody else may."""
-    if not node.own_system:
+    """Whether `sudo` and containers may use a mount. On a shared machine, it lies in a private directory."""
+    if not node.own_system and not wanted.of(node):
         return False
     try:
         return os.geteuid() == 0 or bool(re.search(r"(?m)^\s*user_allow_other", FUSE_CONF.read_text()))
