@@ -14,6 +14,7 @@ from typing import IO, Any, Callable
 
 from . import disk
 from . import mounts_outside as outside
+from .container import wanted
 from .manifest import MountError
 from .node import Node
 from .run import Run
@@ -39,12 +40,21 @@ def restore(node: Node) -> None:
             disk.say(str(error))
 
 
+def on_machine(node: Node, volume: dict[str, Any]) -> Path:
+    """For a container, an absolute path is the image's, and the machine may have a use of its own for it."""
+    written: str = volume["path"]
+    if not written.startswith("/"):
+        return node.home / written[2:]
+    if not wanted.of(node):
+        return Path(written)
+    return Path(volume["folder"]) if volume.get("folder") else node.shared_root / "volumes" / "at" / written[1:]
+
+
 def _place_all(
     node: Node, volumes: list[dict[str, Any]], tell: Callable[[str], None], cancelled: Callable[[], bool]
 ) -> None:
     for volume in volumes:
-        written = volume["path"]
-        path = Path(written) if written.startswith("/") else node.home / written[2:]
+        written, path = volume["path"], on_machine(node, volume)
         try:
             if volume["folder"]:
                 _link(node, Path(volume["folder"]), path)

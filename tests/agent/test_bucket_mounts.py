@@ -149,6 +149,20 @@ def test_uploaded_files_leave_a_mount_alone_unless_they_are_put_in_its_place(sit
 
 
 @pytest.mark.thorough
+def test_a_mount_is_not_replaced_under_a_job_that_is_writing_to_it(site, s3, rig):
+    bucket = s3.bucket()
+    script = "exec 3>~/out/kept; echo 1 >&3; touch going; until [ -e go ]; do sleep 0.1; done"
+    writing = site.submit(script, site.at("~/out", site.of_s3(bucket)))
+    until(lambda: writing.state == "running" and (rig.workdir / "going").exists())
+
+    other = site.at("~/out", site.of_s3(f"{bucket}/elsewhere"), "MOUNT_CACHED")
+    assert "job 1 may be writing" in site.run("true", other, outcome="failed_setup")
+
+    (rig.workdir / "go").touch()
+    finish(writing)
+    assert site.run("cat ~/out/kept") == "1\n"
+
+
 def test_read_only_holds_for_a_preset_and_for_a_folder(site, s3, rig, tmp_path):
     (tmp_path / "folder").mkdir()
     options = {"preset": "MODEL_CHECKPOINT_RO", "cache": {"vfs_cache_max_size": "1G"}}

@@ -214,6 +214,25 @@ def test_a_container_gets_the_nodes_gpus_and_no_others(rig, tmp_path):
         assert not any(word.startswith("--gpus") for word in made_up)
 
 
+def test_a_volume_takes_its_path_in_the_image_alone_and_no_file_is_linked_into_it(start, tmp_path):
+    node, folder = start(), tmp_path / "volume"
+    folder.mkdir()
+    (folder / "data").write_text("the volume's\n")
+    volumes = [NodeVolume(path="/var/lib", folder=str(folder))]  # which the machine has too
+
+    def run(script, **options):
+        job = node.plane.submit(script, listed=False, **options)
+        job.body = job.body.model_copy(update={"volumes": volumes})
+        node.plane.change(job, listed=True)
+        return node.finish(job).outcome, job.log.decode()
+
+    outcome, log = run("cat /var/lib/data")
+    assert (outcome, log.splitlines()[-1]) == ("succeeded", "the volume's")
+    outcome, log = run("true", mounts=upload(node.plane, b"mine\n", "/var/lib/data")[1])
+    assert (outcome, "would land in the volume at /var/lib" in log) == ("failed_setup", True)
+    assert (folder / "data").read_text() == "the volume's\n"
+
+
 @pytest.mark.thorough
 def test_a_folder_that_a_later_job_needs_waits_for_a_restart_that_keeps_the_files(start, docker, tmp_path):
     node, folder = start(), tmp_path / 'a "volume", elsewhere'

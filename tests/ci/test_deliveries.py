@@ -252,6 +252,9 @@ def test_a_commit_whose_task_cannot_be_run_fails_with_the_cause(hooks):
         'ci.yaml:1: unknown key "rn"': "rn: make",
         'has no "run"': "setup: make",
         "Only an admin may set aws.remote_identity": "run: make\nconfig: {aws: {remote_identity: admin}}",
+        "Only an admin may put --privileged": "run: make\nconfig: {docker: {run_options: [--privileged]}}",
+        "Only an admin may set kubernetes.namespace": "run: make\nvolumes: {/v: {size: 1, config: {namespace: x}}}",
+        "not one that the stored task mounts": "run: make\nvolumes: {/v: payroll}",
         "no value for HF_TOKEN": "run: make\nsecrets:\n  HF_TOKEN:",
         "/data has nowhere to be copied from": "run: make\nfile_mounts: {/data: /etc}",
     }

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
+from .. import disk
 from ..downloads import Cancelled
 from ..link import Link
 from ..manifest import MountError
@@ -17,6 +18,7 @@ from ..mounts_tree import put_link
 from ..run import Run
 from ..shell import Unrunnable
 from . import daemon, flush, grants, hub, mountpoints, options, tools
+from .cache import Cache
 from .copies import Copy
 from .grants import Grant
 from .mount import Mount, delist, enlist, listed
@@ -153,6 +155,8 @@ class Provision:
         for mount in listed(self._node):
             if mount.place.path != path or (but and but.top == mount.top):
                 continue
+            if mount.uploads and (job := self._another_job()) is not None:
+                raise MountError(f"job {job} may be writing to {mount.source} there. Wait for it, or cancel it")
             try:
                 if mount.uploads:
                     flush.drain(mount, 0, self._check, self._run.tell)
@@ -165,7 +169,19 @@ class Provision:
                 path.unlink(missing_ok=True)
             if mount.folder is None:
                 with locked(mount.directory, self._check):
-                    _discard(mount) if uploaded else daemon.close(mount)
+                    daemon.close(mount)
+                    if uploaded and any(Cache(mount).dirty()):
+                        self._run.tell(f"Files that were open in {mount.destination} stay in {mount.directory}/cache.")
+                    elif uploaded:
+                        _discard(mount)
+
+    def _another_job(self) -> str | None:
+        """One whose script is running on this node."""
+        for file in self._run.directory.parent.glob("*/record.json"):
+            record = disk.load(file) or {}
+            if file.parent != self._run.directory and record.get("progress") == "running" and not record["outcome"]:
+                return file.parent.name
+        return None
 
 
 def _discard(mount: Mount) -> None:

@@ -153,10 +153,9 @@ class Tender:
         mount = self.mount
         if (rclone := tools.find_rclone(mount.node)) is None:
             raise MountError("rclone is gone")
-        if daemon.is_up(mount):
-            self._paused.touch()
-            for tree in self._trees():
-                tree.freeze()
+        self._paused.touch()
+        for tree in self._trees():
+            tree.freeze()
         try:
             if not daemon.is_up(mount) or self._is_due_for_replacement():
                 daemon.start(mount, rclone, self._check)

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import os
 import posixpath
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from ..node import Node
+from ..volumes import on_machine
 from . import layout
 from .engine import DockerError
 from .keeping import Container
@@ -70,6 +71,7 @@ class Place(NamedTuple):
     is_mount: bool  # it hides what the image has there, and files are merged with it
     read_only: bool
     shown_at: str | None  # where the container needs a mount of its own for it
+    is_volume: bool = False
 
 
 def relocated(body: dict[str, Any]) -> dict[str, Any]:
@@ -89,7 +91,12 @@ def places(node: Node, body: dict[str, Any], volumes: list[dict[str, Any]]) -> l
     """Of a relocated body, once all is in place on the machine."""
     entries = [
         *(
-            {**each, "destination": each["path"], "inside": _spelled_out(each["path"]), "mode": "MOUNT"}
+            {
+                "destination": _of_volume(node, each),
+                "inside": _spelled_out(each["path"]),
+                "mode": "VOLUME",
+                "read_only": each.get("read_only"),
+            }
             for each in volumes
         ),
         *body["buckets"],
@@ -106,15 +113,18 @@ def places(node: Node, body: dict[str, Any], volumes: list[dict[str, Any]]) -> l
         elif _in_workdir(inside):  # a link there is the container's too, so its target must be
             target = os.readlink(path) if is_mount and path.is_symlink() else ""
             shown_at = target if target.startswith("/") else None
-        found.append(Place(inside, real, is_mount, bool(entry.get("read_only")), shown_at))
+        found.append(
+            Place(inside, real, is_mount, bool(entry.get("read_only")), shown_at, entry.get("mode") == "VOLUME")
+        )
     return found
 
 
 def show(node: Node, container: Container, found: list[Place]) -> None:
     home = container.record["home_inside"]
+    _keep_out_of_volumes(found, home)
     arguments = ["files", f"{layout.NODE_HOME}/sky_logs", f"{home}/sky_logs"]
     for place in sorted(found, key=lambda place: len(place.destination)):
-        at = home + place.destination[1:] if place.destination.startswith("~") else place.destination
+        at = _at(place, home)
         kind = "mount" if place.is_mount else "settings" if place.destination.startswith("~/.") else "files"
         if not _in_workdir(place.destination):
             arguments += [kind, _source(node, place), at]
@@ -124,6 +134,26 @@ def show(node: Node, container: Container, found: list[Place]) -> None:
         container.as_root(SHOW, *arguments)
     except DockerError as error:
         raise DockerError(f"the task's files could not be put in it: {error}") from None
+
+
+def _keep_out_of_volumes(found: list[Place], home: str) -> None:
+    """`SHOW` would leave links there, in place of the volume's own files, and those outlast what they lead to."""
+    linked = [place for place in found if not place.is_volume and not _in_workdir(place.destination)]
+    for volume in (PurePosixPath(_at(place, home)) for place in found if place.is_volume):
+        for place in linked:
+            at = PurePosixPath(_at(place, home))
+            reaches = at in volume.parents and os.path.lexists(place.real / volume.relative_to(at))
+            if reaches or volume in (at, *at.parents):
+                raise DockerError(f"{place.destination} would land in the volume at {volume}. Copy it there in setup")
+
+
+def _at(place: Place, home: str) -> str:
+    return home + place.destination[1:] if place.destination.startswith("~") else place.destination
+
+
+def _of_volume(node: Node, volume: dict[str, Any]) -> str:
+    path: str = volume["path"]
+    return str(on_machine(node, volume)) if path.startswith("/") else path
 
 
 def _source(node: Node, place: Place) -> str:

@@ -7,6 +7,7 @@ from controlplane.hosting.aws.buckets import Bucket
 from controlplane.hosting.aws.cloudformation import Stack
 from controlplane.hosting.aws.dialogue import Dialogue
 from controlplane.hosting.aws.names import Names
+from controlplane.store import volumes
 from controlplane.store.buckets import Storage
 from controlplane.store.items import connect
 from controlplane.store.managed import ManagedJob
@@ -36,19 +37,21 @@ def destroy(user: Dialogue, *, name: str, region: str | None, profile: str | Non
     has_table = account.has_table(name)
     if has_table:
         user.doing("Looking for clusters and machines")
-        _refuse_while_in_use()
+        _refuse_while_in_use(delete_data)
         for infra in filter(credentials.were_removed, _used()):
             user.warn(f"{infra} cannot be asked for leftovers, since its credentials were removed.")
     user.say(f"This removes {name} from {account}: its API, functions and their logs, roles, alarms and code.")
     user.say(f"It also deletes, for good, {data}." if delete_data else f"It keeps {data}.")
     if has_table and (kept := _named_storage()):
         user.warn(f"These buckets that it made stay, and go on costing money: {', '.join(kept)}. See `storage delete`.")
+    if has_table and (kept := _volumes()):
+        user.warn(f"These volumes stay, and go on costing money: {', '.join(kept)}. See `volumes delete`.")
     user.confirm(f"Destroy {name}?")
 
     try:
         door.shut(account, names)
         if has_table:
-            _refuse_while_in_use()  # again: the question may have stood for hours
+            _refuse_while_in_use(delete_data)  # again: the question may have stood for hours
         if state:
             stack.begin_deletion(state)
     except BaseException:
@@ -66,11 +69,14 @@ def destroy(user: Dialogue, *, name: str, region: str | None, profile: str | Non
     return state.outputs.get("Endpoint") if state else None
 
 
-def _refuse_while_in_use() -> None:
+def _refuse_while_in_use(delete_data: bool) -> None:
     if jobs := _managed_jobs():
         raise _refusal("these managed jobs are unfinished", jobs, "Cancel them first:  skyless jobs cancel --all-users")
     if clusters := _clusters():
         raise _refusal("these clusters exist", clusters, "Tear them down first:  skyless down --all --all-users")
+    if delete_data and (disks := _volumes()):
+        advice = "Delete them first:  skyless volumes delete NAME"
+        raise _refusal("these volumes would go on costing money, with no record of them", disks, advice)
     if strays := _strays():
         advice = "No cluster accounts for them. Remove them in their cloud's console, and try again."
         raise _refusal("these still carry the deployment's id", strays, advice)
@@ -93,6 +99,10 @@ def _managed_jobs() -> list[str]:
 def _named_storage() -> list[str]:
     connect()
     return sorted(each.location for each in Storage.scan(Storage.proof.exists(), consistent_read=True))
+
+
+def _volumes() -> list[str]:
+    return sorted(f"{record.name} on {record.volume.cloud}" for record in volumes.made_by_us())
 
 
 def _used() -> list[str]:
