@@ -25,9 +25,9 @@ def test_a_preempted_job_gets_its_volume_back(home):
         )
     )
     assert "in use by managed job 1" in home.run("volumes", "delete", "-y", "state", code=1).stderr
-    home.run("sim", "preempt", "t-1")
+    home.run("sim", "preempt", "t-1", "--notice", "2")
 
-    assert "resumed" in home.run("jobs", "logs", "1").stdout
+    assert "resumed" in home.run("jobs", "logs", "1", timeout=60).stdout
     until(lambda: home.json("volumes", "ls")[0]["status"] == "READY", every=0.5)
     home.run("volumes", "delete", "-y", "st*")
     assert [*home.path.glob("sim/volumes/*"), *home.path.glob("sim/nodes/*/*")] == []
