@@ -14,7 +14,7 @@ from controlplane.agent import volumes
 from controlplane.agent.shell import Unrunnable
 
 root, given = pathlib.Path(sys.argv[1]), json.loads(sys.argv[2])
-node = types.SimpleNamespace(home=root / "home", state=root / "state", shared_root=root / "shared")
+node = types.SimpleNamespace(directory=root, home=root / "home", state=root / "state", shared_root=root / "shared")
 node.state.mkdir(parents=True, exist_ok=True)
 try:
     for _ in range(2):
@@ -53,7 +53,9 @@ def boot(root, mounts, script="true"):
         json.dumps(mounts),
         script,
     ]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def mount(device, path="~/data", **fields):
