@@ -106,7 +106,9 @@ def _prepare(run: Run, body: dict[str, Any], downloads: Downloads, link: Link) -
         prepare(run, body)
     if volumes := _orders(run).get("volumes"):
         from .volumes import prepare as mount_volumes
+        from .volumes import require_clear
 
+        require_clear(body, volumes)
         mount_volumes(run, volumes)
     if wanted.of(run.node):
         from .container.readiness import before_files

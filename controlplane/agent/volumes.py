@@ -9,7 +9,7 @@ import contextlib
 import fcntl
 import os
 import shutil
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, Callable
 
 from . import disk
@@ -28,6 +28,16 @@ def prepare(run: Run, volumes: list[dict[str, Any]]) -> None:
         take(run, lock, fcntl.LOCK_EX, float("inf"))
         disk.save(_remembered(run.node), volumes)
         _place_all(run.node, volumes, run.tell, lambda: run.cancelled)
+
+
+def require_clear(body: dict[str, Any], volumes: list[dict[str, Any]]) -> None:
+    """A later task need not name the cluster's volumes, and its files must neither displace one nor land in it."""
+    for entry in (*body["mounts"], *body.get("buckets", [])):
+        written = entry.get("inside", entry["destination"])
+        at = PurePosixPath(written if written.startswith(("/", "~")) else f"~/sky_workdir/{written}")
+        for volume in volumes:
+            if PurePosixPath(volume["path"]) in (at, *at.parents):
+                raise Unrunnable(f"Cannot put files at {written}: the cluster has a volume at {volume['path']}.")
 
 
 def restore(node: Node) -> None:

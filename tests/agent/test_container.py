@@ -10,10 +10,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from controlplane.agent.buckets import mountpoints
 from controlplane.agent.container import engine, layout
 from controlplane.agent.node import Node
+from skyless.spec.wire.buckets import Grant
 from skyless.spec.wire.containers import Container
 from skyless.spec.wire.volumes import NodeVolume
+from tests.agent.buckets import RCLONE, Granter, needs_fuse
 from tests.agent.rig import Rig, install, until
 from tests.agent.test_downloads import upload
 from tests.beds.docker import BARE, LOGIN, PASSWORD, REGISTRY
@@ -212,6 +215,21 @@ def test_a_container_gets_the_nodes_gpus_and_no_others(rig, tmp_path):
     ):
         assert "--env=NVIDIA_VISIBLE_DEVICES=void" in made_up
         assert not any(word.startswith("--gpus") for word in made_up)
+
+
+@needs_fuse
+def test_a_job_fails_when_its_container_cannot_see_a_mount(start, tmp_path):
+    """The engine here has a mount namespace of its own. Writes would land in the folder beneath, and be lost."""
+    (tmp_path / "bin").mkdir(exist_ok=True)
+    (tmp_path / "bin/rclone").symlink_to(RCLONE)
+    (folder := tmp_path / "bucket").mkdir()
+    node = start()
+    site = Granter(node.plane)
+    try:
+        mount = site.at("/data", Grant(kind="folder", path=str(folder)), read_only=True)
+        assert "it sees an empty folder at /data" in site.run("true", mount, outcome="failed_setup")
+    finally:
+        mountpoints.clear(node.directory)
 
 
 def test_a_volume_takes_its_path_in_the_image_alone_and_no_file_is_linked_into_it(start, tmp_path):

@@ -5,8 +5,12 @@ import os
 import random
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
+
+from controlplane.agent.shell import Unrunnable
+from controlplane.agent.volumes import require_clear
 
 NODE = """
 import json, pathlib, subprocess, sys, types
@@ -83,3 +87,20 @@ def test_a_disk_that_may_hold_data_is_left_as_it_is(device, tmp_path):
 
     subprocess.run(["mkswap", device], check=True, capture_output=True)
     assert "holds swap" in boot(tmp_path, [mount(device)])
+
+
+@pytest.mark.parametrize(
+    ("entry", "refused"),
+    [
+        ({"destination": "~/v"}, True),
+        ({"destination": "~/v/ck/"}, True),
+        ({"destination": "~/.skyless-container/root/data/x", "inside": "/data/x"}, True),
+        ({"destination": "~/v2"}, False),
+        ({"destination": "data"}, False),
+    ],
+)
+@pytest.mark.parametrize("kind", ["mounts", "buckets"])
+def test_a_later_jobs_files_are_kept_off_the_clusters_volumes(kind, entry, refused):
+    with pytest.raises(Unrunnable, match="has a volume at") if refused else nullcontext() as raised:
+        require_clear({"mounts": [], kind: [entry]}, [{"path": "~/v"}, {"path": "/data"}])
+    assert bool(raised) == refused

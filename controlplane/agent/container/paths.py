@@ -23,7 +23,7 @@ UNDER_HOME = "~/.skyless-container/home"
 UNDER_ROOT = "~/.skyless-container/root"
 
 # The arguments are threes of a kind, a source and a destination. Small files are copied, since ssh and others refuse
-# one that belongs to another user.
+# one that belongs to another user. 65735546 is the number of FUSE, among file systems.
 SHOW = r"""
 set -e
 merge() {
@@ -48,6 +48,14 @@ merge() {
     fi
 }
 while [ $# -gt 0 ]; do
+    if [ "$1" = fuse ]; then
+        if [ -e "$2" ] && [ "$(stat -f -c %t "$2/." 2>/dev/null || echo 65735546)" != 65735546 ]; then
+            echo "it sees an empty folder at $3. Share the machine's mounts with Docker (mount --make-rshared /)" >&2
+            exit 1
+        fi
+        shift
+        set -- mount "$@"
+    fi
     if [ "$1" = mount ] && [ ! -e "$2" ]; then
         echo "it may not enter $3. For a bucket, add user_allow_other to /etc/fuse.conf, or use mode: COPY" >&2
         exit 1
@@ -126,6 +134,8 @@ def show(node: Node, container: Container, found: list[Place]) -> None:
     for place in sorted(found, key=lambda place: len(place.destination)):
         at = _at(place, home)
         kind = "mount" if place.is_mount else "settings" if place.destination.startswith("~/.") else "files"
+        if place.is_mount and not place.is_volume and os.path.ismount(place.real):
+            kind = "fuse"
         if not _in_workdir(place.destination):
             arguments += [kind, _source(node, place), at]
         elif place.is_mount:
