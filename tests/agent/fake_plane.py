@@ -4,6 +4,7 @@ import base64
 import fcntl
 import hashlib
 import json
+import os
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -24,6 +25,7 @@ from skyless.spec.wire.node import (
 )
 from skyless.spec.wire.uploads import Chunks, ChunkUrls
 
+ATTEMPT = f"attempt{os.getpid()}"  # a guest ends every process that has its attempt's id, in any worker's test
 CODE = "the-enrolment-code"
 STATES = [None, "preparing", "prepared", "running", "ended", "closed"]
 
@@ -150,18 +152,18 @@ class FakePlane:
                 assert "Authorization" not in headers
                 assert method == "GET" or headers["Content-Type"] == "application/octet-stream"
                 return getattr(self, f"_{route}")(*rest, *([body] if method == "PUT" else []))
-            token = CODE if route in ("archive", "enrol") else f"node.attempt1.{self.index}.{self.secret}"
+            token = CODE if route in ("archive", "enrol") else f"node.{ATTEMPT}.{self.index}.{self.secret}"
             if self.revoked or headers["Authorization"] != f"Bearer {token}":
                 return 401, b"{}"
             return 200, getattr(self, f"_{route}")(body).encode()
 
     def _archive(self, body):
-        assert WantArchive.model_validate_json(body).attempt == "attempt1"
+        assert WantArchive.model_validate_json(body).attempt == ATTEMPT
         return Archive(archive=base64.b64encode(bootstrap.archive()).decode()).model_dump_json()
 
     def _enrol(self, body):
         enrolment = Enrolment.model_validate_json(body)
-        assert (enrolment.protocol, enrolment.attempt, enrolment.index) == (PROTOCOL, "attempt1", self.index)
+        assert (enrolment.protocol, enrolment.attempt, enrolment.index) == (PROTOCOL, ATTEMPT, self.index)
         assert self.secret in (None, enrolment.secret)
         self.secret = enrolment.secret
         return "{}"

@@ -5,7 +5,7 @@ import subprocess
 import zipfile
 
 from controlplane.providers import bootstrap, protocol
-from tests.agent.fake_plane import CODE, FakePlane
+from tests.agent.fake_plane import ATTEMPT, CODE, FakePlane
 from tests.harness import until
 from tests.machines import USER, Network
 
@@ -14,7 +14,7 @@ FORWARD = f"127.0.0.1:{bootstrap.FORWARD_PORT}"
 
 def attempt(endpoint="https://skyless.invalid/api", probe_key="", gpus=None, code=CODE):
     offer = protocol.Offer(cloud="aws", cpus=2, memory=8, price=1, accelerator_count=gpus)
-    return protocol.Attempt("attempt1", "deployment", offer, 1, protocol.Boot(endpoint, code, None, probe_key))
+    return protocol.Attempt(ATTEMPT, "deployment", offer, 1, protocol.Boot(endpoint, code, None, probe_key))
 
 
 def wheel(name, code="pass", version=1, program=None):

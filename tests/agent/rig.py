@@ -14,7 +14,7 @@ import psutil
 from controlplane import agent
 from controlplane.agent import disk
 from controlplane.agent.processes import end_marked
-from tests.agent.fake_plane import CODE, FakePlane
+from tests.agent.fake_plane import ATTEMPT, CODE, FakePlane
 
 
 def until(condition, seconds=30):
@@ -56,7 +56,7 @@ class Rig:
         self.agents = []
         self.description = {
             "format": 1,
-            "attempt": "attempt1",
+            "attempt": ATTEMPT,
             "index": 0,
             "enrolment_code": CODE,
             "endpoint": self.plane.url,

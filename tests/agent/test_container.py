@@ -218,16 +218,22 @@ def test_a_container_gets_the_nodes_gpus_and_no_others(rig, tmp_path):
 
 
 @needs_fuse
-def test_a_job_fails_when_its_container_cannot_see_a_mount(start, tmp_path):
-    """The engine here has a mount namespace of its own. Writes would land in the folder beneath, and be lost."""
+def test_a_container_sees_a_mount_or_its_job_fails(start, tmp_path):
+    """It depends on whether this machine shares its mounts. Unseen, writes would be lost in the folder beneath."""
     (tmp_path / "bin").mkdir(exist_ok=True)
     (tmp_path / "bin/rclone").symlink_to(RCLONE)
     (folder := tmp_path / "bucket").mkdir()
+    (folder / "theirs").touch()
     node = start()
     site = Granter(node.plane)
     try:
         mount = site.at("/data", Grant(kind="folder", path=str(folder)), read_only=True)
-        assert "it sees an empty folder at /data" in site.run("true", mount, outcome="failed_setup")
+        if b"shared" in subprocess.check_output(
+            ["findmnt", "--noheadings", "--output=PROPAGATION", "--target", folder]
+        ):
+            assert site.run("ls /data/", mount).endswith("theirs\n")
+        else:
+            assert "it sees an empty folder at /data" in site.run("true", mount, outcome="failed_setup")
     finally:
         mountpoints.clear(node.directory)
 

@@ -202,7 +202,7 @@ def test_an_envelope_opens_only_with_its_key_and_label():
     ("infra", "code", "words"),
     [
         ("aws", 0, "AWS needs no stored credentials"),
-        ("azure", 1, "no provider for azure"),
+        ("runpod", 1, "no provider for runpod"),
         ("kubernets", 2, "kubernetes"),
         ("k8s/prod", 2, "name the whole infra"),
     ],

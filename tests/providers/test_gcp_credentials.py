@@ -13,6 +13,7 @@ from controlplane.clusters import offers
 from controlplane.providers import stored
 from controlplane.providers.gcp import credentials
 from controlplane.providers.protocol import NodeState, NotAllowed, Unsuitable
+from controlplane.store.records import Demand
 from tests.fake_gcp import OTHER_PROJECT, PROJECT, REFRESH_TOKEN, ROBOT, user_key
 
 
@@ -99,7 +100,7 @@ def test_a_launch_that_names_its_project_does_not_need_the_default_one(gce, monk
     monkeypatch.setattr(offers.stack, "current", lambda: SimpleNamespace(deployment="ours"))
     monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "deleted-long-ago")
     for chosen, enabled in [({}, False), ({"project_id": PROJECT}, True)]:
-        demand = SimpleNamespace(allowed_clouds=None, settings={"gcp": chosen})
+        demand = Demand((), 1, settings={"gcp": chosen})
         assert offers._Search(demand, must_stop=False, dryrun=False).usable("gcp").enabled is enabled
 
 
