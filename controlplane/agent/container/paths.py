@@ -97,7 +97,7 @@ def relocated(body: dict[str, Any]) -> dict[str, Any]:
 
 def places(node: Node, body: dict[str, Any], volumes: list[dict[str, Any]]) -> list[Place]:
     """Of a relocated body, once all is in place on the machine."""
-    entries = [
+    entries: list[dict[str, Any]] = [
         *(
             {
                 "destination": _of_volume(node, each),
