@@ -6,12 +6,14 @@ from dataclasses import replace
 import pytest
 
 from controlplane.clusters.volumes import users
+from controlplane.hosting.aws import destroy
 from controlplane.providers import registry
 from controlplane.providers.protocol import NoQuota, NotHere, Transient
 from controlplane.providers.volumes import Attached
 from controlplane.store import volumes
 from controlplane.store.work import Work
 from controlplane.teams import tokens
+from skyless.spec.errors import SkylessError
 from tests.harness import until
 from tests.jobs.managed import Jobs
 from tests.plane import Cloud, Hold, Rig
@@ -179,6 +181,17 @@ def test_an_existing_volume_is_an_admins_to_register_and_is_never_deleted(plane,
     assert "Only an admin" in bench.ask("delete", token=token)["error"]["message"]
     plane.wait(bench.ask("delete"))
     assert (bench.listed(), len(bench.cloud.before["delete_volume"])) == ([], 1)
+
+
+def test_destroy_does_not_delete_the_only_record_of_a_volume(plane, bench, monkeypatch):
+    for others in "_managed_jobs", "_clusters", "_strays":
+        monkeypatch.setattr(destroy, others, list)
+    plane.wait(bench.apply())
+    (listed,) = bench.listed()
+
+    destroy._refuse_while_in_use(delete_data=False)
+    with pytest.raises(SkylessError, match=f"{listed['name']} on sim"):
+        destroy._refuse_while_in_use(delete_data=True)
 
 
 def test_a_machine_whose_volume_cannot_be_attached_is_given_back(plane, bench):
