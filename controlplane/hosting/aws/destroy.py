@@ -69,7 +69,7 @@ def destroy(user: Dialogue, *, name: str, region: str | None, profile: str | Non
     return state.outputs.get("Endpoint") if state else None
 
 
-def _refuse_while_in_use(delete_data: bool) -> None:
+def _refuse_while_in_use(delete_data: bool = False) -> None:
     if jobs := _managed_jobs():
         raise _refusal("these managed jobs are unfinished", jobs, "Cancel them first:  skyless jobs cancel --all-users")
     if clusters := _clusters():
