@@ -4,7 +4,8 @@ import json
 import secrets
 
 from controlplane.storage import bodies
-from controlplane.store import blobs
+from controlplane.store import blobs, queries
+from controlplane.store.letters import Letter
 from controlplane.store.records import Job as Run
 from controlplane.store.triggers import Delivery, Trigger
 from controlplane.store.work import Work
@@ -41,13 +42,26 @@ class Hooks:
         return self.made[-1]
 
     def close(self):
-        self.forge.down = False
+        """Leave no status to be sent to the forge's port, which another test's server may get."""
+        self.forge.down, self.forge.read_only = False, True
         for hook in self.made:
             if not hook.record().deleted_at:
                 hook.delete()
             record = hook.at_rest()
             for number in record.running:
                 hook.job(number)
+        self.jobs.close()
+        self.jobs.launched.clear()
+        for hook in self.made:
+            until(lambda hook=hook: not hook.at_rest().running)
+            deliveries, _ = queries.under(Delivery, hook.record().pk, "delivery#", None)
+            for key in {Letter.key(each.letter_id) for each in deliveries if each.letter_id}:
+                until(lambda key=key: self._is_settled(Work().need(Letter, key)))
+
+    def _is_settled(self, letter):
+        if letter.machine is None and letter.due_at:
+            self.plane.tick(max(letter.due_at - self.plane.now(), 0))
+        return letter.due_at is None
 
 
 class Hook:
